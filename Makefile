@@ -1,0 +1,29 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-slurm lint bench
+
+demo: .venv/.demo
+	$(BIN)/babysit demo
+
+test: .venv/.dev
+	$(BIN)/pytest -q -n 3 --dist worksteal
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Dependency groups need pip 25.1.
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q 'pip>=25.1'
+
+.venv/.demo: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q -e . --group demo
+	touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install -q -e '.[mcp,notify,stacks]' --group dev
+	touch $@ .venv/.demo

@@ -1,0 +1,3 @@
+from babysit.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Finds, validates, keeps and patches checkpoints, without unpickling them."""

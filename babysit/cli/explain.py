@@ -1,0 +1,21 @@
+import click
+
+from babysit.model.errors import BabysitError, suggest
+from babysit.monitor.loop import open_project
+from babysit.observe.scope import resolve_scopes
+from babysit.report.explain import explain_rule
+
+
+@click.command("explain")
+@click.argument("rule")
+def command(rule: str) -> None:
+    """Say what a rule looks for, why it matters, and what happens when it fires.
+
+    \b
+    Example:
+      babysit explain loss-nan
+    """
+    project = open_project(resolve_scopes()[0])
+    if rule not in project.rules:
+        raise BabysitError(f"unknown rule '{rule}'{suggest(rule, project.rules)}")
+    click.echo(explain_rule(project, rule))

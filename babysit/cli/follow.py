@@ -1,0 +1,130 @@
+"""Shows a supervised job's output and babysit's events as they come, and passes signals on."""
+
+import os
+import signal
+import sys
+from contextlib import suppress
+from types import FrameType
+
+from babysit.cli.output import describe_error, tell, write
+from babysit.model.codec import decode
+from babysit.model.errors import BabysitError
+from babysit.model.plan import Action
+from babysit.model.playbook import Stop
+from babysit.model.record import Event
+from babysit.model.report import Report, RunReport
+from babysit.model.units import Seconds
+from babysit.monitor.loop import Monitor
+from babysit.report.redact import clean_output
+from babysit.report.text import describe_action
+from babysit.state.events import read_events
+
+_MOST_ERRORS_IN_A_ROW = 100
+
+
+class Follower:
+    def __init__(self, monitor: Monitor, *, echo: bool) -> None:
+        self._monitor = monitor
+        self._echo = echo
+        self._signals: list[int] = []
+        self._passed_on = 0
+        self._told: set[str] = set()
+        watcher = monitor.watcher_for(None)
+        self._events, self._log = watcher.folder.events, str(watcher.observer.target.log)
+        self._event_position = read_events(self._events)[1]
+        self._offsets = {self._log: os.path.getsize(self._log) if os.path.exists(self._log) else 0}
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self._on_signal)
+
+    def _on_signal(self, number: int, frame: FrameType | None) -> None:
+        self._signals.append(number)
+
+    def follow(self) -> Report:
+        """Returns once the run has ended and nothing more will be done about it."""
+        errors, was_over = 0, False
+        while True:
+            try:
+                self._pass_signals_on()
+                report = self._monitor.tick()
+                self._show(report)
+                over = self._is_over(report.runs[0])
+                # A second look confirms it: the first may have ended a repair without yet planning the next.
+                if over and was_over:
+                    return report
+                errors, was_over = 0, over
+            except Exception as problem:  # a passing fault of ours must not cost the job its supervisor
+                errors += 1
+                if errors > _MOST_ERRORS_IN_A_ROW or os.environ.get("BABYSIT_DEBUG"):
+                    raise
+                self._tell_once(describe_error(problem))
+            if not was_over or errors:
+                self._monitor.pause()
+
+    def exit_status(self, report: Report) -> int:
+        entry = report.runs[0]
+        code = entry.run.job.exit_code
+        if entry.verdict.state == "finished" or (
+            entry.verdict.state == "stopped" and code == 0 and not entry.verdict.cause and not self._signals
+        ):
+            return 0
+        if self._signals:
+            return 128 + self._signals[0]
+        if code is None and entry.verdict.state == "stopped":
+            return 128 + signal.SIGTERM
+        return 2 if not code else code if code > 0 else 128 - code
+
+    def _is_over(self, entry: RunReport) -> bool:
+        watcher = self._monitor.watcher_for(None)
+        record = watcher.record
+        settled = record is not None and record.journal is None and record.ended_at is not None
+        return settled and not entry.repairing and (watcher.held or bool(watcher.notes))
+
+    def _pass_signals_on(self) -> None:
+        """The first is passed on as it came; a second one kills."""
+        if len(self._signals) > self._passed_on:
+            interrupt = self._signals[0] == signal.SIGINT
+            how = Stop(signal="interrupt" if interrupt else "terminate", grace=Seconds(0 if self._passed_on else 30))
+            who = "Ctrl-C" if interrupt else "SIGTERM"
+            self._passed_on = len(self._signals)
+            try:
+                self._monitor.command(None, lambda responder, case: responder.stop(case, who, how))
+            except BabysitError as problem:
+                tell(f"the job was not stopped: {problem}")
+                sys.exit(128 + self._signals[0])
+
+    def _show(self, report: Report) -> None:
+        record = self._monitor.watcher_for(None).record
+        logs = record.handle.logs if record and record.handle and record.handle.logs else (self._log,)
+        for log in logs if self._echo else ():
+            self._echo_new_output(log, whole=not report.runs[0].run.job.live)
+        events, self._event_position = read_events(self._events, self._event_position)
+        for line in filter(None, map(_describe, events)):
+            tell(line)
+        for note in report.notes:
+            self._tell_once(note)
+
+    def _echo_new_output(self, log: str, *, whole: bool) -> None:
+        """Only whole lines and bar frames, so that no secret is split in two and missed."""
+        with suppress(OSError), open(log, "rb") as file:
+            file.seek(min(self._offsets.get(log, 0), os.fstat(file.fileno()).st_size))
+            while block := file.read(1 << 20):
+                end = max(block.rfind(b"\n"), block.rfind(b"\r")) + 1
+                end = len(block) if whole or (not end and len(block) == 1 << 20) else end
+                write(sys.stdout, clean_output(block[:end].decode(errors="replace")))
+                self._offsets[log] = file.seek(end - len(block), os.SEEK_CUR)
+                if end == 0:
+                    break
+
+    def _tell_once(self, message: str) -> None:
+        if message not in self._told:
+            self._told.add(message)
+            tell(message)
+
+
+def _describe(event: Event) -> str | None:
+    if event.event == "finding_raised" and event.data["severity"] != "info":
+        return f"{event.data['severity']} {event.data['rule']}: {event.data['message']}"
+    if event.event == "action":
+        return describe_action(decode(Action, event.data))
+    return event.data["message"] if event.event == "notice" else None

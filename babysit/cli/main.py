@@ -1,0 +1,61 @@
+"""The entry point. Commands load on demand, and every failure becomes one message and exit status 3."""
+
+import importlib
+import os
+import sys
+from typing import NoReturn
+
+import click
+
+from babysit import __version__
+
+COULD_NOT_TELL = 3
+COMMANDS = (
+    "check", "run", "watch", "wait", "restart", "stop", "silence", "rules", "explain", "replay", "snapshot",
+    "init", "skill", "mcp", "schema", "notify", "demo",
+)  # fmt: skip
+
+
+class _Commands(click.Group):
+    """Command NAME is `command` in babysit/cli/NAME.py."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for name in COMMANDS if os.path.exists(f"{os.path.dirname(__file__)}/{name}.py")]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = importlib.import_module(f"babysit.cli.{cmd_name}").command
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="babysit", message="%(prog)s %(version)s")
+def babysit() -> None:
+    """Watches ML training runs, repairs them, and proves that the repair worked.
+
+    \b
+    Examples:
+      babysit check
+      babysit run -- python train.py --lr 3e-4
+    """
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    try:
+        status = babysit.main(prog_name="babysit", standalone_mode=False)
+    except click.ClickException as problem:
+        problem.show()
+        status = COULD_NOT_TELL
+    except (click.Abort, KeyboardInterrupt):
+        status = 130
+    except Exception as problem:
+        if os.environ.get("BABYSIT_DEBUG"):
+            raise
+        from babysit.cli.output import describe_error, tell
+
+        tell(describe_error(problem))
+        status = COULD_NOT_TELL
+    sys.exit(status or 0)

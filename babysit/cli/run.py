@@ -1,0 +1,95 @@
+import os
+import sys
+from contextlib import closing, suppress
+from pathlib import Path
+
+import click
+
+from babysit.cli.follow import Follower
+from babysit.cli.output import Duration, tell, write
+from babysit.launch.describe import describe_recipe
+from babysit.model.snapshot import Options
+from babysit.monitor.loop import Monitor
+from babysit.monitor.supervise import claim_run
+from babysit.observe.scope import Scope, project_root
+from babysit.report.text import render_text
+
+_STARTED = b"started"
+
+
+@click.command("run", context_settings={"allow_interspersed_args": False})
+@click.option("--name", help="The run's name (default: the script's).")
+@click.option("--log", type=click.Path(), help="Append the job's output here (default: .babysit/logs/NAME.log).")
+@click.option("--resume-with", metavar="ARGS", help="How the script resumes, such as '--resume {{ checkpoint }}'.")
+@click.option("--max-restarts", type=click.IntRange(min=0), help="Restarts without passing the best step so far (3).")
+@click.option("--stall-after", type=Duration(), help="Take the job to be hung after this long without progress.")
+@click.option("--max-steps", type=click.IntRange(min=1), help="End the job at this step, as a success.")
+@click.option("--max-time", type=Duration(), help="End the job after this long, as a success.")
+@click.option("--detach", is_flag=True, help="Return once the job has started, and carry on in the background.")
+@click.option("--no-fix", is_flag=True, help="Watch and report, but repair nothing.")
+@click.argument("argv", nargs=-1, required=True, type=click.UNPROCESSED, metavar="-- COMMAND...")
+def command(
+    argv: tuple[str, ...],
+    name: str | None,
+    log: str | None,
+    resume_with: str | None,
+    max_restarts: int | None,
+    stall_after: float | None,
+    max_steps: int | None,
+    max_time: float | None,
+    detach: bool,
+    no_fix: bool,
+) -> int:
+    """Launch a training command, watch it, and repair it when it fails.
+
+    Exits 0 only if the job ended soundly; else with the job's status, or 2 where a failed job exited 0.
+
+    \b
+    Examples:
+      babysit run -- python train.py --lr 3e-4
+      babysit run --detach --name t5 -- torchrun --nproc-per-node 2 train.py
+    """
+    options = Options(
+        resume_with=resume_with,
+        max_restarts=max_restarts,
+        stall_after=stall_after,
+        max_steps=max_steps,
+        max_time=max_time,
+    )
+    monitor = Monitor(Scope(root=project_root(Path.cwd())), "look" if no_fix else "fix")
+    caller = _detach() if detach else None
+    with closing(monitor):
+        launch = claim_run(monitor, argv, name, log, options)
+        follower = Follower(monitor, echo=not detach)
+        monitor.command(None, lambda responder, case: responder.start(case, launch) if launch else None)
+        entry = monitor.tick().runs[0]
+        where = f"job {entry.run.job.job_id}" if entry.run.job.job_id else f"pid {entry.run.job.pid}"
+        tell(f"{'started' if launch else 'took over'} {entry.run.name} ({where}), log {entry.run.log}")
+        for line in () if no_fix else describe_recipe(entry.run.recipe, entry.run.name):
+            tell(line)
+        if caller is not None:
+            _release(caller, monitor.watcher_for(None).folder.path / "supervisor.log")
+        report = follower.follow()
+    write(sys.stdout, render_text(report) + "\n")
+    return follower.exit_status(report)
+
+
+def _detach() -> int:
+    """Carries on in a process of its own session. The caller's waits until the job has started, or could not."""
+    read_end, write_end = os.pipe()
+    if child := os.fork():
+        os.close(write_end)
+        started = os.read(read_end, len(_STARTED)) == _STARTED
+        os._exit(0 if started else os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+    os.setsid()
+    return write_end
+
+
+def _release(caller: int, diagnostics: Path) -> None:
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    with diagnostics.open("ab") as file:
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)
+    with suppress(OSError):
+        os.write(caller, _STARTED)
+    os.close(caller)

@@ -1,0 +1,37 @@
+from contextlib import closing
+
+import click
+
+from babysit.cli.output import Duration, format_option, show, show_failure
+from babysit.model.playbook import Stop
+from babysit.model.units import Seconds
+from babysit.monitor.loop import PROOF_WAIT_S, Monitor
+from babysit.observe.scope import resolve_scopes
+
+
+@click.command("stop")
+@click.argument("run", required=False)
+@click.option(
+    "--polite", type=Duration(), default="60s", help="How long a script that knows a STOP file is given (60s)."
+)
+@click.option("--grace", type=Duration(), default="30s", help="How long after SIGTERM comes SIGKILL (30s).")
+@format_option
+def command(run: str | None, polite: Seconds, grace: Seconds, output_format: str) -> int:
+    """Stop a run and all its processes. No babysit will restart it. Exits 0 once it has stopped.
+
+    \b
+    Example:
+      babysit stop t5_ft
+    """
+    try:
+        with closing(Monitor(resolve_scopes()[0])) as monitor:
+            # One STOP file would stop every run that works in the same folder.
+            monitor.watcher_for(run)
+            how = Stop(polite=polite if monitor.alone else Seconds(0), grace=grace)
+            entry = monitor.command(run, lambda responder, case: responder.stop(case, "babysit stop", how))
+            monitor.focus(entry.run.id)
+            report = monitor.settle(polite + grace + PROOF_WAIT_S)
+    except Exception as problem:
+        return show_failure(problem, output_format)
+    show(report, output_format)
+    return 2 if report.runs[0].run.job.live else 0

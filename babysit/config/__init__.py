@@ -1,0 +1,1 @@
+"""Reads babysit.yaml, rule files and playbook files."""

@@ -1,0 +1,158 @@
+"""A project's config, rules and playbooks, with its overrides applied."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+from babysit.config.yamlfile import Document, read_document
+from babysit.model.codec import KeyPath
+from babysit.model.config import Config
+from babysit.model.errors import suggest
+from babysit.model.playbook import Playbook
+from babysit.model.recipe import KnobName
+from babysit.model.rule import Rule
+from babysit.model.units import parse_duration
+
+CONFIG_NAMES = ("babysit.yaml", "babysit.yml")
+NO_PLAYBOOK = "none"
+
+Definition = TypeVar("Definition", Rule, Playbook)
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    config: Config
+    rules: dict[str, Rule]  # disabled ones included
+    playbooks: dict[str, Playbook]
+    rule_files: dict[str, Document]
+    playbook_files: dict[str, Document]
+    own_files: tuple[Path, ...]  # the user's files and folders that all this came from
+
+    def is_enabled(self, rule_id: str) -> bool:
+        return rule_id not in self.config.rules or self.config.rules[rule_id].enabled
+
+    @property
+    def enabled_rules(self) -> list[Rule]:
+        return [rule for rule in self.rules.values() if self.is_enabled(rule.id)]
+
+
+def bundled(name: str) -> Path:
+    """A top-level data folder: inside the package when installed from a wheel, beside it in a checkout."""
+    package = Path(__file__).parent.parent
+    installed = package / "bundled" / name
+    return installed if installed.is_dir() else package.parent / name
+
+
+def load_project(root: Path, extra_rules: Sequence[Path] = ()) -> Project:
+    """`extra_rules` are files or folders to load besides those that the config names."""
+    path = next((root / name for name in CONFIG_NAMES if (root / name).exists()), None)
+    document = read_document(path) if path else Document(root / CONFIG_NAMES[0], None, {})
+    config = document.as_a(Config)
+    rule_dirs = [*_folders(root, document, "rule_dirs", config.rule_dirs), *extra_rules]
+    playbook_dirs = _folders(root, document, "playbook_dirs", config.playbook_dirs)
+    rules, rule_files = _load_all(Rule, [bundled("rules"), *rule_dirs])
+    playbooks, playbook_files = _load_all(Playbook, [bundled("playbooks"), *playbook_dirs])
+    _check_runs(document, config)
+    _override_rules(document, config, rules, playbooks)
+    _override_playbooks(document, config, playbooks)
+    own_dirs = rule_dirs + playbook_dirs
+    loaded = [file.path for file in (*rule_files.values(), *playbook_files.values())]
+    own = [file for file in loaded if any(file.is_relative_to(folder) for folder in own_dirs)]
+    return Project(root, config, rules, playbooks, rule_files, playbook_files, (document.path, *own_dirs, *own))
+
+
+def _folders(root: Path, document: Document, key: str, names: tuple[str, ...]) -> list[Path]:
+    folders = [root / Path(name).expanduser() for name in names]
+    for at, folder in enumerate(folders):
+        if not folder.is_dir():
+            raise document.error((key, at), f"{key}: there is no folder '{names[at]}'")
+    return folders
+
+
+def _load_all(cls: type[Definition], folders: list[Path]) -> tuple[dict[str, Definition], dict[str, Document]]:
+    """A later folder replaces an earlier one's definition of the same id."""
+    definitions: dict[str, Definition] = {}
+    files: dict[str, Document] = {}
+    for folder in folders:
+        seen: dict[str, Path] = {}
+        found = folder.rglob("[!.]*.y*ml") if folder.is_dir() else [folder]
+        for path in sorted(path for path in found if path.name not in CONFIG_NAMES):
+            document = read_document(path)
+            definition = document.as_a(cls)
+            if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,79}", definition.id):
+                raise document.error(("id",), "an id is made of letters, digits and hyphens, such as loss-nan")
+            if definition.id in seen:
+                raise document.error(("id",), f"id '{definition.id}' is already used by {seen[definition.id]}")
+            seen[definition.id] = path
+            definitions[definition.id], files[definition.id] = definition, document
+    return definitions, files
+
+
+def _check_runs(document: Document, config: Config) -> None:
+    import shlex
+
+    for name, run in config.runs.items():
+        for knob in run.knobs:
+            if knob not in get_args(KnobName):
+                problem = f"unknown knob '{knob}'{suggest(knob, get_args(KnobName))}"
+                raise document.error(("runs", name, "knobs", knob), problem)
+        for key, words in (("command", run.command), ("resume", run.resume)):
+            try:
+                shlex.split(words or "")
+            except ValueError as error:
+                raise document.error(("runs", name, key), f"{key}: {error}") from None
+        for placeholder in re.findall(r"\{\{\s*(.*?)\s*\}\}", run.resume or ""):
+            if placeholder not in ("checkpoint", "run_dir"):
+                problem = f"unknown name '{placeholder}'{suggest(placeholder, ('checkpoint', 'run_dir'))}"
+                raise document.error(("runs", name, "resume"), problem)
+
+
+def _override_rules(document: Document, config: Config, rules: dict[str, Rule], playbooks: dict[str, Playbook]) -> None:
+    for rule_id, override in config.rules.items():
+        keys = ("rules", rule_id)
+        if rule_id not in rules:
+            raise document.error(keys, f"unknown rule '{rule_id}'{suggest(rule_id, rules)}")
+        if override.playbook not in (None, NO_PLAYBOOK, *playbooks):
+            problem = f"unknown playbook '{override.playbook}'{suggest(str(override.playbook), playbooks)}"
+            raise document.error((*keys, "playbook"), problem)
+        rule = rules[rule_id]
+        rules[rule_id] = replace(
+            rule,
+            params=_merged_params(document, keys, rule.params, override.params),
+            for_=rule.for_ if override.for_ is None else override.for_,
+            severity=override.severity or rule.severity,
+            playbook=override.playbook or rule.playbook,
+        )
+
+
+def _override_playbooks(document: Document, config: Config, playbooks: dict[str, Playbook]) -> None:
+    for name, override in config.playbooks.items():
+        if name not in playbooks:
+            raise document.error(("playbooks", name), f"unknown playbook '{name}'{suggest(name, playbooks)}")
+        params = _merged_params(document, ("playbooks", name), playbooks[name].params, override.params)
+        playbooks[name] = replace(playbooks[name], params=params)
+
+
+def _merged_params(document: Document, keys: KeyPath, base: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    for name, value in given.items():
+        where = (*keys, "params", name)
+        if name not in base:
+            raise document.error(where, f"unknown parameter '{name}'{suggest(name, base)}")
+        if type(param_value(base[name])) in (int, float) and type(param_value(value)) not in (int, float):
+            raise document.error(where, f"{name}: expected a value like {base[name]}, found {value!r}")
+    return base | given
+
+
+def param_value(written: object) -> object:
+    """A parameter as expressions see it: `10m` is 600 and `90%` is 90."""
+    if not isinstance(written, str):
+        return written
+    if percent := re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*%\s*", written):
+        return float(percent[1])
+    try:
+        return parse_duration(written)
+    except ValueError:
+        return written

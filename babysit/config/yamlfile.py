@@ -1,0 +1,140 @@
+"""YAML as people mean it (`1e-4` is a number, duplicate keys are errors), with the line of every key."""
+
+import codecs
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+
+from babysit.model.codec import KeyPath, ShapeError, decode
+from babysit.model.errors import BabysitError
+
+T = TypeVar("T")
+
+FORMAT_VERSION = 1
+MAX_BYTES = 1 << 20
+MAX_NODES = 50_000
+MAX_DEPTH = 40
+
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_WORDS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_NULLS = ("", "~", "null")
+_INTEGER = re.compile(r"[-+]?\d[\d_]{0,30}")
+_DECIMAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+
+
+@dataclass(frozen=True)
+class Document:
+    path: Path
+    data: Any
+    lines: dict[KeyPath, int]
+
+    def error(self, keys: KeyPath, problem: str) -> BabysitError:
+        while keys and keys not in self.lines:
+            keys = keys[:-1]
+        return BabysitError(f"{self.path}:{self.lines.get(keys, 1)}: {problem}")
+
+    def as_a(self, cls: type[T]) -> T:
+        version = self.data.get("version", 1) if isinstance(self.data, dict) else 1
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise self.error(("version",), f"format version {version} needs a newer babysit")
+        try:
+            return decode(cls, self.data)
+        except ShapeError as problem:
+            raise self.error(problem.path, str(problem)) from None
+
+
+def read_document(path: Path) -> Document:
+    text = _read_text(path)
+    try:
+        _refuse_deep_nesting(path, text)
+        root = yaml.compose(text, Loader=_LOADER)
+    except yaml.MarkedYAMLError as problem:
+        mark = problem.problem_mark or problem.context_mark
+        began = problem.context_mark
+        context = f" ({problem.context} from line {began.line + 1})" if began and problem.context else ""
+        raise BabysitError(
+            f"{path}:{mark.line + 1 if mark else 1}: not valid YAML: {problem.problem}{context}"
+        ) from None
+    except yaml.YAMLError as problem:
+        raise BabysitError(f"{path}:1: not valid YAML: {str(problem).splitlines()[0]}") from None
+    builder = _Builder(path)
+    return Document(path, builder.build(root, ()) if root else None, builder.lines)
+
+
+def _read_text(path: Path) -> str:
+    try:
+        if not path.is_file():
+            raise BabysitError(f"{path}: not a regular file")
+        with path.open("rb") as file:
+            raw = file.read(MAX_BYTES + 1)
+    except OSError as problem:
+        raise BabysitError(f"{path}: cannot be read: {problem.strerror}") from None
+    if len(raw) > MAX_BYTES:
+        raise BabysitError(f"{path}: larger than the limit of 1 MiB")
+    try:
+        text = raw.decode("utf-16" if raw[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
+    except UnicodeDecodeError:
+        text = raw.decode("cp1252", "replace")
+    text = re.sub(r"(?m)^[ \t]*\t[ \t]*", lambda indent: indent[0].expandtabs(4), text)
+    # `resume: {{ checkpoint }}` is meant as text, but YAML would read a mapping.
+    return re.sub(r"(?m)^( *(?:resume|message|advice): +)(\{\{[^'\r\n]*?)[ \r]*$", r"\1'\2'", text)
+
+
+def _refuse_deep_nesting(path: Path, text: str) -> None:
+    """libyaml's composer recurses in C, where too much depth is a crash and not an exception."""
+    if sum(map(text.count, "[{-?:")) < 2000:
+        return
+    depth = 0
+    for event in yaml.parse(text, Loader=_LOADER):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_DEPTH:
+            line = event.start_mark.line + 1 if event.start_mark else 1
+            raise BabysitError(f"{path}:{line}: nested more than {MAX_DEPTH} deep")
+
+
+class _Builder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.lines: dict[KeyPath, int] = {}
+        self.nodes = 0
+
+    def build(self, node: yaml.Node, keys: KeyPath) -> Any:
+        self.nodes += 1
+        if self.nodes > MAX_NODES:
+            raise self._error(node, f"more than {MAX_NODES} values once its aliases are expanded")
+        if len(keys) > MAX_DEPTH:
+            raise self._error(node, f"nested more than {MAX_DEPTH} deep")
+        self.lines.setdefault(keys, node.start_mark.line + 1)
+        if isinstance(node, yaml.ScalarNode):
+            return node.value if node.style else _plain_value(node.value)
+        if isinstance(node, yaml.SequenceNode):
+            return [self.build(item, (*keys, at)) for at, item in enumerate(node.value)]
+        return self._build_mapping(node, keys)
+
+    def _build_mapping(self, node: yaml.Node, keys: KeyPath) -> dict[str, Any]:
+        mapping: dict[str, Any] = {}
+        for key, value in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise self._error(key, "a key must be plain text; put quotes around a value that starts with {{")
+            if key.value in mapping:
+                raise self._error(key, f"duplicate key '{key.value}', first on line {self.lines[(*keys, key.value)]}")
+            self.lines[(*keys, key.value)] = key.start_mark.line + 1
+            mapping[key.value] = self.build(value, (*keys, key.value))
+        return {**mapping.pop("<<"), **mapping} if isinstance(mapping.get("<<"), dict) else mapping
+
+    def _error(self, node: yaml.Node, problem: str) -> BabysitError:
+        return BabysitError(f"{self.path}:{node.start_mark.line + 1}: {problem}")
+
+
+def _plain_value(text: str) -> object:
+    word = text.lower()
+    if word in _NULLS:
+        return None
+    if word in _WORDS:
+        return _WORDS[word]
+    if _INTEGER.fullmatch(text):
+        return int(text.replace("_", ""))
+    return float(text) if _DECIMAL.fullmatch(text) else text

@@ -1,0 +1,1 @@
+"""A small real training run that diverges and is repaired."""

@@ -1,0 +1,1 @@
+"""Evaluates rules: (run, timers, now) -> verdict. No I/O."""

@@ -1,0 +1,130 @@
+"""Evaluates one rule against one run."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from babysit.config.project import NO_PLAYBOOK, param_value
+from babysit.engine.expressions import MissingData, evaluate, render, require
+from babysit.model.finding import Finding, Severity
+from babysit.model.log import Evidence, Hit
+from babysit.model.rule import Rule
+from babysit.model.snapshot import Run
+
+# Where a critical `match` rule gives no rank, it outranks a bare traceback and yields to the specific causes.
+DEFAULT_CAUSE_RANK = 50
+
+
+@dataclass(frozen=True)
+class Firing:
+    rule: Rule
+    finding: Finding
+    cause_rank: int | None
+
+
+class _Number(float):
+    """A captured number: compares as a number, and prints as it was written."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def patterns_of(rules: list[Rule]) -> dict[str, tuple[str, ...]]:
+    """What the log reader must look for, by the key under which `fire` expects the hit."""
+    patterns = {rule.id: rule.match for rule in rules if rule.match}
+    return patterns | {f"{rule.id}/{name}": clue for rule in rules for name, clue in rule.clues.items()}
+
+
+def fire(rule: Rule, run: Run, now: float) -> Iterator[Firing]:
+    """Raises MissingData where the rule cannot be judged."""
+    hit = run.attempt.hits.get(rule.id)
+    if hit and hit.trained_after and rule.cause is not None:
+        hit = None  # training went on, so the error was handled
+    if rule.match and hit is None and not rule.or_when:
+        return
+    names = _names(rule, run, hit, now)
+    if rule.match and hit is None and not evaluate(rule.or_when or False, names):
+        return
+    for needed in rule.needs:
+        require(needed, names)
+    if rule.each is None:
+        yield from _fire_for(rule, run, hit, names, None)
+        return
+    items = list(require(rule.each, names))
+    missing: list[MissingData] = []
+    for item in items:
+        try:
+            yield from _fire_for(rule, run, hit, names | {"item": item}, str(getattr(item, "name", item)))
+        except MissingData as problem:
+            missing.append(problem)
+    if missing and len(missing) == len(items):
+        raise missing[0]
+
+
+def _names(rule: Rule, run: Run, hit: Hit | None, now: float) -> dict[str, Any]:
+    params = {name: param_value(value) for name, value in rule.params.items()}
+    groups = dict.fromkeys(_group_names(rule.match)) | _captures(hit)
+    clues = {name: run.attempt.hits.get(f"{rule.id}/{name}") for name in rule.clues}
+    return params | groups | {"run": run, "params": params, "now": now, "match": groups, "hit": hit, "clues": clues}
+
+
+@cache
+def _group_names(patterns: tuple[str, ...]) -> list[str]:
+    return re.findall(r"\(\?P<(\w+)>", " ".join(patterns))
+
+
+def _captures(hit: Hit | None) -> dict[str, Any]:
+    captures: dict[str, Any] = dict(hit.groups) if hit else {}
+    for name, text in captures.items():
+        if text and re.fullmatch(r"-?[1-9]\d{0,17}|0", text):
+            captures[name] = int(text)
+        elif text and re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", text):
+            captures[name] = number = _Number(text)
+            number.text = text
+    return captures
+
+
+def _fire_for(rule: Rule, run: Run, hit: Hit | None, names: dict[str, Any], subject: str | None) -> Iterator[Firing]:
+    for name, source in rule.let.items():
+        names[name] = evaluate(source, names)
+    if rule.when is not None and not evaluate(rule.when, names):
+        return
+    softened = rule.soften is not None and bool(evaluate(rule.soften, names))
+    severity: Severity = ("warning" if rule.severity == "critical" else "info") if softened else rule.severity
+    facts = {name: names[name] for name in (*names["match"], *rule.let)}
+    finding = Finding(
+        rule=rule.id,
+        severity=severity,
+        run=run.name,
+        message=_text(rule.message, names),
+        advice=_text(rule.advice, names) if rule.advice else None,
+        evidence=_evidence(rule, hit, names),
+        playbook=None if rule.playbook == NO_PLAYBOOK else rule.playbook,
+        subject=subject,
+        from_error=hit is not None and rule.cause is not None,
+        facts={name: value for name, value in facts.items() if isinstance(value, str | int | float | None)},
+    )
+    implied = DEFAULT_CAUSE_RANK if hit and not hit.trained_after and severity == "critical" else None
+    yield Firing(rule, finding, None if softened else rule.cause if rule.cause is not None else implied)
+
+
+def _text(template: str, names: dict[str, Any]) -> str:
+    try:
+        return " ".join(render(template, names).split())
+    except Exception as problem:  # a finding with a broken message still fires
+        return f"{' '.join(template.split())} (this text could not be filled in: {problem})"
+
+
+def _evidence(rule: Rule, hit: Hit | None, names: dict[str, Any]) -> tuple[Evidence, ...]:
+    found: list[Any] = [hit.first or hit.evidence] if hit else []
+    for source in rule.evidence:
+        with suppress(Exception):  # missing evidence must not hide the finding
+            value = evaluate(source, names)
+            found += value if isinstance(value, list | tuple) else [value]
+    quotes = (Evidence(text=item) if isinstance(item, str) else getattr(item, "evidence", item) for item in found)
+    return tuple(dict.fromkeys(quote for quote in quotes if isinstance(quote, Evidence)))

@@ -1,0 +1,75 @@
+"""All rules against one run: timers, suppression, the cause and the state."""
+
+from collections.abc import Collection, Mapping
+
+from babysit.engine.evaluate import Firing, fire
+from babysit.engine.expressions import MissingData
+from babysit.model.finding import SEVERITY_ORDER, RunState, Skipped, Verdict
+from babysit.model.rule import Rule
+from babysit.model.snapshot import Run
+
+
+def judge(
+    run: Run, rules: list[Rule], timers: Mapping[str, float], now: float, silenced: Collection[str] = ()
+) -> Verdict:
+    firing: list[Firing] = []
+    pending: list[Firing] = []
+    skipped: list[Skipped] = []
+    new_timers: dict[str, float] = {}
+    for rule in rules:
+        try:
+            results = list(fire(rule, run, now))
+        except Exception as problem:  # one rule's failure must not hide the findings of the others
+            broken = not isinstance(problem, MissingData)
+            reason = f"the rule failed: {type(problem).__name__}: {problem}" if broken else str(problem)
+            skipped.append(Skipped(rule=rule.id, reason=reason, broken=broken))
+            # Missing data neither starts nor resets a timer.
+            new_timers |= {key: since for key, since in timers.items() if key.partition(":")[0] == rule.id}
+            continue
+        for result in results:
+            since = new_timers[result.finding.key] = min(timers.get(result.finding.key, now), now)
+            # A log on its own has no later look to wait for.
+            (firing if run.log_only or now - since >= rule.for_ else pending).append(result)
+
+    muted = {other for result in firing for other in result.rule.suppresses if other != result.rule.id}
+    standing = [result for result in firing if result.rule.id not in muted] or firing
+    cause = _cause(standing)
+    meant = any(result.rule.state == "stopped" for result in standing)
+    # Whatever else could have been the cause is a follow-on error.
+    standing = [result for result in standing if result.cause_rank is None or (cause and result.rule is cause.rule)]
+    standing.sort(key=lambda result: (SEVERITY_ORDER.index(result.finding.severity), result is not cause))
+    return Verdict(
+        state=_state(run, cause, standing),
+        cause=cause.rule.id if cause else None,
+        meant=meant,
+        findings=tuple(result.finding for result in standing if result.rule.id not in silenced),
+        silenced=tuple(result.finding for result in standing if result.rule.id in silenced),
+        pending=tuple(result.finding for result in pending if result.rule.id not in {*muted, *silenced}),
+        skipped=tuple(skipped),
+        timers=new_timers,
+    )
+
+
+def _cause(firing: list[Firing]) -> Firing | None:
+    """The highest rank wins; among equals, whichever the log shows first."""
+
+    def order(result: Firing) -> tuple[int, float]:
+        lines = [quote.line for quote in result.finding.evidence if quote.line]
+        return -(result.cause_rank or 0), min(lines, default=float("inf"))
+
+    return min((result for result in firing if result.cause_rank is not None), key=order, default=None)
+
+
+def _state(run: Run, cause: Firing | None, standing: list[Firing]) -> RunState:
+    declared = next((result.rule.state for result in standing if result.rule.state), None)
+    if run.job.live:
+        if declared in ("stalled", "finished"):
+            return declared
+        return "running" if run.attempt.advances else "starting"
+    if cause:
+        return cause.rule.state if cause.rule.state in ("stopped", "finished") else "failed"
+    if run.stopped_by:
+        return "stopped"
+    if run.completed:
+        return "finished"
+    return "failed" if run.job.exit_code else "unknown"

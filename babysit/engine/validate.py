@@ -1,0 +1,138 @@
+"""Finds the mistakes in rules and playbooks when they are loaded, not in the middle of the night."""
+
+import dataclasses
+import re
+from collections.abc import Iterator
+from typing import Any, get_args, get_origin, get_type_hints
+
+from jinja2 import TemplateSyntaxError, meta, nodes
+
+from babysit.config.project import NO_PLAYBOOK, Project
+from babysit.config.yamlfile import Document
+from babysit.engine.expressions import SANDBOX
+from babysit.model.codec import KeyPath
+from babysit.model.errors import suggest
+from babysit.model.finding import Finding
+from babysit.model.playbook import Playbook, Step
+from babysit.model.rule import Rule
+from babysit.model.snapshot import Run
+
+RULE_NAMES = frozenset({"run", "params", "now", "match", "hit", "clues", "item", "range"})
+PLAYBOOK_NAMES = frozenset({"run", "params", "now", "finding", "env", "uses", "free_port", "range"})
+_TYPED_NAMES: dict[str, Any] = {"run": Run, "finding": Finding}
+
+
+def validate(project: Project, *, bundled_too: bool = False) -> None:
+    """The bundled files are validated by the test suite instead, which keeps start-up short."""
+    for rule_id, document in project.rule_files.items():
+        if bundled_too or document.path in project.own_files:
+            _validate_rule(project, project.rules[rule_id], document)
+    for playbook_id, document in project.playbook_files.items():
+        if bundled_too or document.path in project.own_files:
+            _validate_playbook(project, project.playbooks[playbook_id], document)
+
+
+def _validate_rule(project: Project, rule: Rule, document: Document) -> None:
+    if not rule.match and rule.when is None:
+        raise document.error((), "a rule needs `match`, `when` or both")
+    if rule.playbook not in (None, NO_PLAYBOOK, *project.playbooks):
+        problem = f"unknown playbook '{rule.playbook}'{suggest(str(rule.playbook), project.playbooks)}"
+        raise document.error(("playbook",), problem)
+    _check_rule_ids(project, document, "suppresses", rule.suppresses)
+    names = {*RULE_NAMES, *rule.let, *rule.params}
+    for at, pattern in enumerate(rule.match):
+        names |= _groups(document, ("match", at), pattern)
+    for clue, patterns in rule.clues.items():
+        for pattern in patterns:
+            _groups(document, ("clues", clue), pattern)
+    expressions: list[tuple[KeyPath, object]] = [
+        (("when",), rule.when),
+        (("or_when",), rule.or_when),
+        (("each",), rule.each),
+        (("soften",), rule.soften),
+        *((("let", name), source) for name, source in rule.let.items()),
+        *((("needs", at), source) for at, source in enumerate(rule.needs)),
+        *((("evidence", at), source) for at, source in enumerate(rule.evidence)),
+    ]
+    for keys, source in expressions:
+        _check_template(document, keys, _as_template(source), names, rule.params)
+    for key, text in (("message", rule.message), ("advice", rule.advice)):
+        _check_template(document, (key,), text or "", names, rule.params)
+
+
+def _validate_playbook(project: Project, playbook: Playbook, document: Document) -> None:
+    names = {*PLAYBOOK_NAMES, *playbook.params}
+    _check_rule_ids(project, document, "follows_up", playbook.follows_up)
+    if escalate := playbook.escalate:
+        if escalate.to not in project.playbooks:
+            problem = f"unknown playbook '{escalate.to}'{suggest(escalate.to, project.playbooks)}"
+            raise document.error(("escalate", "to"), problem)
+        _check_template(document, ("escalate", "after"), _as_template(escalate.after), names, playbook.params)
+    for at, step in enumerate(playbook.steps):
+        if len(step.kinds) != 1:
+            raise document.error(("steps", at), "a step does exactly one thing, such as `- stop` or `- stop: {}`")
+        for template in _step_templates(step):
+            _check_template(document, ("steps", at), template, names, playbook.params)
+
+
+def _step_templates(step: Step) -> Iterator[str]:
+    yield _as_template(step.when)
+    yield _as_template(step.scale_knob and step.scale_knob.by)
+    yield _as_template(step.set_knob and step.set_knob.to)
+    yield _as_template(step.wait_for and step.wait_for.condition)
+    yield step.set_env.value if step.set_env else ""
+    yield step.notify.message if step.notify else ""
+    yield step.refuse.reason if step.refuse else ""
+    yield from step.run_command.argv if step.run_command else ()
+
+
+def _as_template(expression: object) -> str:
+    return f"{{{{ {expression} }}}}" if isinstance(expression, str) else ""
+
+
+def _check_rule_ids(project: Project, document: Document, key: str, ids: tuple[str, ...]) -> None:
+    for at, rule_id in enumerate(ids):
+        if rule_id not in project.rules:
+            raise document.error((key, at), f"unknown rule '{rule_id}'{suggest(rule_id, project.rules)}")
+
+
+def _groups(document: Document, keys: KeyPath, pattern: str) -> set[str]:
+    try:
+        return set(re.compile(pattern).groupindex)
+    except (re.error, RecursionError, OverflowError) as problem:
+        raise document.error(keys, f"not a valid regular expression: {problem}") from None
+
+
+def _check_template(document: Document, keys: KeyPath, source: str, names: set[str], params: dict[str, Any]) -> None:
+    try:
+        tree = SANDBOX.parse(source)
+        used = meta.find_undeclared_variables(tree)
+    except TemplateSyntaxError as problem:
+        raise document.error(keys, f"{keys[0]}: {problem.message}") from None
+    except RecursionError:
+        raise document.error(keys, f"{keys[0]}: nested too deeply") from None
+    for name in sorted(used - names):
+        raise document.error(keys, f"unknown name '{name}'{suggest(name, names)}")
+    for access in tree.find_all(nodes.Getattr):
+        known = _attributes_of(access.node, params)
+        if access.attr.startswith("_") or (known is not None and access.attr not in known):
+            raise document.error(keys, f"unknown name '{access.attr}'{suggest(access.attr, known or ())}")
+
+
+def _attributes_of(node: nodes.Node, params: dict[str, Any]) -> dict[str, Any] | None:
+    """The attributes that an expression's value has, with their types, or None where that cannot be told."""
+    if isinstance(node, nodes.Name):
+        return params if node.name == "params" else _members(_TYPED_NAMES.get(node.name))
+    if isinstance(node, nodes.Getattr):
+        return _members((_attributes_of(node.node, {}) or {}).get(node.attr))
+    return None
+
+
+def _members(kind: Any) -> dict[str, Any] | None:
+    if get_origin(kind) not in (tuple, dict, list) and type(None) in get_args(kind):
+        kind = get_args(kind)[0]
+    if not (isinstance(kind, type) and dataclasses.is_dataclass(kind)):
+        return None
+    properties = {name: value.fget for name, value in vars(kind).items() if isinstance(value, property)}
+    members = get_type_hints(kind) | {name: get_type_hints(getter)["return"] for name, getter in properties.items()}
+    return {name: member for name, member in members.items() if not name.startswith("_")}

@@ -1,0 +1,112 @@
+"""Finds the jobs among this user's local processes, and ties each to its log by its open files."""
+
+import os
+import re
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+
+from babysit.jobs.backend import Search
+from babysit.jobs.identity import LAUNCH_VARIABLE, identify, this_host
+from babysit.jobs.processes import SHELLS, is_helper, is_mine, launch_of, output_file, written_files
+from babysit.model.errors import BabysitError
+from babysit.model.job import Found, Handle
+
+# They read or pass on a log, or merely run the job; none of them is the job.
+_PLUMBING = SHELLS | {"tee", "cat", "grep", "sed", "awk", "ts", "tail", "less", "sleep", "time", "timeout", "make"}
+_TEXT_LOG = re.compile(r".*\.(log|txt|out|err)")
+
+
+def find_jobs(search: Search) -> list[Found]:
+    mine = _my_processes()
+    if search.pid is not None:
+        return [_named_job(search.pid, mine)]
+    ourselves = {os.getpid(), *(parent.pid for parent in psutil.Process().parents())}
+    jobs: dict[int, Found] = {}
+    for process in mine:
+        with suppress(psutil.Error, OSError):
+            if process.pid in ourselves or not _is_nearby(process, search) or not _could_be_job(process):
+                continue
+            jobs[process.pid] = _describe(process, mine, ourselves)
+    return [job for pid, job in jobs.items() if not _is_part_of_another(pid, job, jobs)]
+
+
+def _my_processes() -> list[psutil.Process]:
+    mine = []
+    for pid in psutil.pids():
+        with suppress(psutil.Error):
+            if is_mine(process := psutil.Process(pid)):
+                mine.append(process)
+    return mine
+
+
+def _named_job(pid: int, mine: list[psutil.Process]) -> Found:
+    try:
+        process = psutil.Process(pid)
+        if not is_mine(process):
+            raise BabysitError(f"process {pid} belongs to another user")
+        while process.name() in _PLUMBING and (children := [c for c in process.children() if c.name() != "tee"]):
+            process = children[0]
+        return _describe(process, mine, {os.getpid(), *(parent.pid for parent in psutil.Process().parents())})
+    except (psutil.Error, OSError, ValueError, OverflowError, IndexError):
+        raise BabysitError(f"there is no live process with pid {pid}") from None
+
+
+def _is_nearby(process: psutil.Process, search: Search) -> bool:
+    if Path(process.cwd()).is_relative_to(search.root):
+        return True
+    log = output_file(process, 1, [])
+    return log is not None and (Path(log).is_relative_to(search.root) or Path(log) in search.logs)
+
+
+def _could_be_job(process: psutil.Process) -> bool:
+    command = process.cmdline()
+    if not command or process.name() in _PLUMBING or is_helper(process):
+        return False
+    return "babysit" not in (Path(word).name for word in command[:3])
+
+
+def _describe(process: psutil.Process, mine: list[psutil.Process], ourselves: set[int]) -> Found:
+    out, err = (output_file(process, number, mine) for number in (1, 2))
+    launch = launch_of(process, out or err or "", err if out and err != out else None)
+    root = process
+    # Left alive, a wrapper script would go on to its next command while the job is being repaired.
+    while (parent := root.parent()) and parent.pid not in ourselves and _is_wrapper(parent, launch.log, mine):
+        root = parent
+    if root is not process:
+        caveat = f"it was started by `{' '.join(root.cmdline())[:80]}`, whose other commands are not run again"
+        launch = replace(launch, caveats=(caveat,))
+    identity = identify(root.pid)
+    if identity is None:
+        raise psutil.NoSuchProcess(root.pid)
+    return Found(
+        handle=Handle(
+            host=this_host(),
+            root=identity,
+            started_at=root.create_time(),
+            launch_id=launch.env.get(LAUNCH_VARIABLE),
+        ),
+        launch=launch,
+        other_logs=tuple(file for file in written_files(process) if _TEXT_LOG.fullmatch(file) and "wandb" not in file),
+    )
+
+
+def _is_wrapper(process: psutil.Process, log: str, mine: list[psutil.Process]) -> bool:
+    with suppress(psutil.Error):
+        runs_script = process.name() in _PLUMBING and any(not word.startswith("-") for word in process.cmdline()[1:])
+        return bool(log) and runs_script and is_mine(process) and output_file(process, 1, mine) == log
+    return False
+
+
+def _is_part_of_another(pid: int, job: Found, jobs: dict[int, Found]) -> bool:
+    """Ranks and trials belong to their launcher, unless that is some tool that merely started them."""
+    with suppress(psutil.Error):
+        for parent in psutil.Process(pid).parents():
+            owner = jobs.get(parent.pid)
+            if owner and owner.launch.log and job.launch.log in ("", owner.launch.log):
+                return True
+            if owner and "LOCAL_RANK" in job.launch.env and "LOCAL_RANK" not in owner.launch.env:
+                return True
+    return False

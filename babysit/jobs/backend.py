@@ -1,0 +1,42 @@
+"""The interface that every back end offers."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Protocol
+
+from babysit.model.job import Found, Handle, Job, Launch
+from babysit.model.machine import Machine
+
+Force = Literal["interrupt", "terminate", "kill"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Search:
+    root: Path  # the project
+    logs: tuple[Path, ...] = ()  # logs named outright, which may lie elsewhere
+    pid: int | None = None
+    job_id: str | None = None
+
+
+class Backend(Protocol):
+    def find(self, search: Search) -> list[Found]:
+        """This user's jobs that match. Raises BabysitError if `pid` or `job_id` names none."""
+
+    def status(self, handle: Handle) -> tuple[Job, Handle]:
+        """How the job is doing, and its handle brought up to date."""
+
+    def machine(self, job: Job, launch: Launch | None, places: Iterable[tuple[str, str]]) -> Machine:
+        """Readings from where the job runs. `places` are (what it holds, path) pairs."""
+
+    def stop(self, handle: Handle, force: Force) -> None:
+        """Signals the job's own processes and returns at once. Safe to repeat."""
+
+    def start(self, launch: Launch, receipt: Path) -> Handle:
+        """Starts the job, unless `receipt` shows that somebody already has: then returns that job.
+
+        The name of `receipt` is the launch id. Raises BabysitError if the job cannot be started.
+        """
+
+    def started(self, receipt: Path) -> Handle | None:
+        """The job that `start` began under this receipt, if it did."""

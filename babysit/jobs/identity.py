@@ -1,0 +1,62 @@
+"""Tells one process from a later one with the same pid, and this host from another."""
+
+import os
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import psutil
+
+from babysit.model.job import Handle, Host, ProcessId
+
+LAUNCH_VARIABLE = "BABYSIT_LAUNCH"
+
+
+def start_time(pid: int) -> float | None:
+    """None if the process is gone or a zombie. On Linux it counts ticks since boot, which no clock change moves."""
+    try:
+        if psutil.LINUX:
+            fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+            return None if fields[0] in b"ZX" and fields[17] == b"1" else float(fields[19])
+        process = psutil.Process(pid)
+        return None if process.status() == psutil.STATUS_ZOMBIE else process.create_time()
+    except (OSError, IndexError, psutil.Error):
+        return None
+
+
+def identify(pid: int, *, helper: bool = False) -> ProcessId | None:
+    started = start_time(pid)
+    return None if started is None else ProcessId(pid=pid, started=started, helper=helper)
+
+
+def is_running(process: ProcessId) -> bool:
+    return start_time(process.pid) == process.started
+
+
+@cache
+def this_host() -> Host:
+    boot = namespace = ""
+    with suppress(OSError):
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        namespace = os.readlink("/proc/self/ns/pid")
+    return Host(name=os.uname().nodename, boot=boot, pid_namespace=namespace)
+
+
+def visibility(host: Host) -> str:
+    """Whether processes recorded on `host` are `here`, ended with a `reboot`, or are `elsewhere`."""
+    here = this_host()
+    if host.boot and host.boot == here.boot:
+        return "here" if host.pid_namespace == here.pid_namespace else "elsewhere"
+    if host.name != here.name:
+        return "elsewhere"
+    return "here" if host.boot == here.boot else "reboot"
+
+
+def this_process() -> Handle:
+    return Handle(host=this_host(), root=identify(os.getpid()))
+
+
+def is_gone(handle: Handle) -> bool:
+    """Known to have ended: a process that cannot be seen from here is not."""
+    seen = visibility(handle.host)
+    return seen == "reboot" or (seen == "here" and not (handle.root and is_running(handle.root)))

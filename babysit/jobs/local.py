@@ -1,0 +1,174 @@
+"""Jobs that are processes on this machine."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from babysit.jobs.adopt import find_jobs
+from babysit.jobs.backend import Force, Search
+from babysit.jobs.identity import LAUNCH_VARIABLE, identify, is_running, this_host, visibility
+from babysit.jobs.processes import descendants, is_helper, is_mine
+from babysit.model.codec import decode, encode
+from babysit.model.errors import BabysitError
+from babysit.model.job import Found, Handle, Host, Job, Launch, ProcessId
+from babysit.model.log import ATTEMPT_MARKER
+from babysit.model.machine import Machine
+from babysit.probes.machine import read_machine
+
+_SIGNALS = {"interrupt": signal.SIGINT, "terminate": signal.SIGTERM, "kill": signal.SIGKILL}
+_RUN_SHIM = "import sys; sys.path.insert(0, sys.argv[1]); from babysit.jobs.shim import main; main()"
+_EXIT_STATUS_WAIT_S = 0.5
+
+
+class LocalBackend:
+    def __init__(self) -> None:
+        self._swept: set[str] = set()  # launches whose strays have been looked for since their root ended
+
+    def find(self, search: Search) -> list[Found]:
+        return [] if search.job_id else find_jobs(search)
+
+    def status(self, handle: Handle) -> tuple[Job, Handle]:
+        job = Job(
+            seen=True,
+            ours=handle.receipt is not None,
+            pid=handle.root.pid if handle.root else None,
+            started_at=handle.started_at,
+        )
+        seen = visibility(handle.host)
+        if seen != "here":
+            code = _exit_code(handle, wait=False)
+            if seen == "reboot" or code is not None:
+                return replace(job, state="gone", exit_code=code), handle
+            return replace(
+                job, reason=f"it runs on {handle.host.name} or in a container, not visible from here"
+            ), handle
+        root = handle.root if handle.root and is_running(handle.root) else None
+        members = self._members(handle, root)
+        workers = [process for process in (root, *members) if process and not process.helper]
+        job = replace(job, pids=tuple(process.pid for process in (root, *members) if process))
+        if not workers:
+            job = replace(job, state="gone", exit_code=_exit_code(handle, wait=self._first_sight_of_end(handle)))
+        else:
+            job = replace(job, state="suspended" if all(map(_is_suspended, workers)) else "alive")
+        return job, replace(handle, members=members)
+
+    def _first_sight_of_end(self, handle: Handle) -> bool:
+        key = f"{handle.receipt}.exit"
+        first = key not in self._swept
+        self._swept.add(key)
+        return first
+
+    def _members(self, handle: Handle, root: ProcessId | None) -> tuple[ProcessId, ...]:
+        members = {member.pid: member for member in handle.members if is_running(member)}
+        ancestors = [root.pid] if root else []
+        newcomers = {pid for ancestor in ancestors or members for pid in descendants(ancestor)}
+        if root is None and handle.launch_id and handle.launch_id not in self._swept:
+            self._swept.add(handle.launch_id)
+            newcomers |= _carrying(handle.launch_id)
+        for pid in sorted(newcomers):
+            with suppress(psutil.Error):
+                process = psutil.Process(pid)
+                # While the root lives, look again: between fork and exec every child resembles a helper.
+                if (root or pid not in members) and is_mine(process):
+                    member = identify(pid, helper=is_helper(process) or (not root and _was_forked(process)))
+                    members |= {pid: member} if member else {}
+        return tuple(members.values())
+
+    def machine(self, job: Job, launch: Launch | None, places: Iterable[tuple[str, str]]) -> Machine:
+        return read_machine(job.pids, launch.env if launch else os.environ, places)
+
+    def stop(self, handle: Handle, force: Force) -> None:
+        if visibility(handle.host) != "here":
+            return
+        _, handle = self.status(handle)
+        for process in (handle.root, *handle.members):
+            with suppress(psutil.Error, OSError):
+                if process and is_running(process) and is_mine(psutil.Process(process.pid)):
+                    os.kill(process.pid, _SIGNALS[force])
+                    os.kill(process.pid, signal.SIGCONT)  # a suspended process acts on nothing but SIGKILL
+
+    def start(self, launch: Launch, receipt: Path) -> Handle:
+        if handle := self.started(receipt):
+            return handle
+        request = {
+            **encode(launch),
+            "env": {**launch.env, "PYTHONUNBUFFERED": "1", LAUNCH_VARIABLE: receipt.name},
+            "receipt": str(receipt),
+            "marker": f"{ATTEMPT_MARKER} {receipt.name} at {time.strftime('%Y-%m-%d %H:%M:%S')} ===",
+            "claim": {"version": 1, "host": encode(this_host()), "time": time.time()},
+        }
+        shim = subprocess.run(
+            [sys.executable, "-c", _RUN_SHIM, str(Path(__file__).parents[2])],
+            input=json.dumps(request).encode(),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            cwd="/",
+            start_new_session=True,
+        )
+        handle = self.started(receipt)
+        if handle is None or (shim.stdout and _exit_code(handle, wait=True) == 127):
+            raise BabysitError(f"could not start the job: {shim.stdout.decode(errors='replace').strip()}")
+        return handle
+
+    def started(self, receipt: Path) -> Handle | None:
+        claim = _read(f"{receipt}.start")
+        if claim is None:
+            return None
+        return Handle(
+            host=decode(Host, claim["host"]),
+            root=ProcessId(pid=claim["pid"], started=claim["started"]),
+            launch_id=receipt.name,
+            receipt=str(receipt),
+            started_at=claim["time"],
+        )
+
+
+def _read(path: str) -> Any:
+    with suppress(OSError, ValueError):
+        return json.loads(Path(path).read_bytes())
+    return None
+
+
+def _exit_code(handle: Handle, *, wait: bool) -> int | None:
+    """The shim writes it a moment after the job has ended."""
+    deadline = time.monotonic() + _EXIT_STATUS_WAIT_S * wait
+    while handle.receipt:
+        if (ending := _read(f"{handle.receipt}.exit")) is not None:
+            return int(ending["code"])
+        if time.monotonic() >= deadline:
+            break
+        time.sleep(0.005)
+    return None
+
+
+def _carrying(launch_id: str) -> set[int]:
+    """Processes that inherited a launch's environment: the only trace of those orphaned between two looks."""
+    found = set()
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError):
+            if pid != os.getpid() and psutil.Process(pid).environ().get(LAUNCH_VARIABLE) == launch_id:
+                found.add(pid)
+    return found
+
+
+def _was_forked(process: psutil.Process) -> bool:
+    """Forked and never executed, as loader workers are. Linux keeps a flag for it."""
+    with suppress(OSError, IndexError):
+        return bool(int(Path(f"/proc/{process.pid}/stat").read_bytes().rpartition(b")")[2].split()[6]) & 0x40)
+    return False
+
+
+def _is_suspended(process: ProcessId) -> bool:
+    with suppress(psutil.Error):
+        return psutil.Process(process.pid).status() == psutil.STATUS_STOPPED
+    return False

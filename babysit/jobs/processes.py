@@ -1,0 +1,100 @@
+"""Reads local processes: their family, the files that they write to, and how they were started."""
+
+import os
+import re
+import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from babysit.model.job import Launch
+
+SHELLS = frozenset({"sh", "bash", "zsh", "dash", "ksh", "fish"})
+_HELPER = re.compile(
+    r"multiprocessing\.(resource_tracker|forkserver)|wandb-core|wandb.service|compile_worker|torch_shm"
+)
+_HELPER_NAMES = frozenset({"pt_data_worker", "tee", "sleep"})
+
+
+def is_mine(process: psutil.Process) -> bool:
+    return process.uids().real == os.getuid()
+
+
+def is_helper(process: psutil.Process) -> bool:
+    """A process that serves a job and is of no use without it, such as a loader worker."""
+    command = process.cmdline()
+    if process.name() in _HELPER_NAMES or _HELPER.search(" ".join(command)):
+        return True
+    parent = process.parent()
+    with suppress(psutil.Error):
+        return parent is not None and parent.cmdline() == command
+    return False
+
+
+def children_of(pid: int) -> list[int]:
+    """Linux lists them per thread, which spares reading every process on the machine."""
+    with suppress(OSError):
+        threads = os.listdir(f"/proc/{pid}/task")
+        return [
+            int(child) for task in threads for child in Path(f"/proc/{pid}/task/{task}/children").read_text().split()
+        ]
+    with suppress(psutil.Error):
+        return [child.pid for child in psutil.Process(pid).children()]
+    return []
+
+
+def descendants(pid: int) -> Iterator[int]:
+    for child in children_of(pid):
+        yield child
+        yield from descendants(child)
+
+
+def _descriptor(process: psutil.Process, number: int) -> str | None:
+    with suppress(OSError, psutil.Error):
+        if psutil.LINUX:
+            return os.readlink(f"/proc/{process.pid}/fd/{number}")
+        return next((file.path for file in process.open_files() if file.fd == number), None)
+    return None
+
+
+def output_file(process: psutil.Process, number: int, peers: list[psutil.Process], hops: int = 3) -> str | None:
+    """The file in which what a process writes to a descriptor ends up, through `tee` and the like."""
+    target = _descriptor(process, number)
+    if target is None or not target.startswith("pipe:"):
+        with suppress(OSError):
+            if target and stat.S_ISREG(os.stat(f"/proc/{process.pid}/fd/{number}" if psutil.LINUX else target).st_mode):
+                return target if os.path.exists(target) else target.removesuffix(" (deleted)")
+        return None
+    reader = next((peer for peer in peers if _descriptor(peer, 0) == target), None) if hops else None
+    with suppress(psutil.Error):
+        if reader and reader.name() == "tee" and (files := written_files(reader)):
+            return files[0]
+    return output_file(reader, 1, peers, hops - 1) if reader else None
+
+
+def written_files(process: psutil.Process) -> list[str]:
+    with suppress(OSError, psutil.Error):
+        return [file.path for file in process.open_files() if file.fd > 2 and getattr(file, "mode", "w") != "r"]
+    return []
+
+
+def launch_of(process: psutil.Process, log: str, error_log: str | None) -> Launch:
+    argv, env, cwd = process.cmdline(), process.environ(), process.cwd()
+    # The job may have changed directory since; its script is then found from where the shell started it.
+    scripts = [word for word in argv[1:] if word.endswith(".py")][:1]
+    if any(not Path(cwd, word).exists() and Path(env.get("PWD", cwd), word).exists() for word in scripts):
+        cwd = env["PWD"]
+    # `exe` would be the base interpreter, which lacks the packages of a virtual environment.
+    program = argv[0] if os.sep in argv[0] else shutil.which(argv[0], path=env.get("PATH", os.defpath))
+    limit = process.rlimit(psutil.RLIMIT_NOFILE)[0] if psutil.LINUX else None
+    return Launch(
+        argv=(program or argv[0], *argv[1:]),
+        cwd=cwd,
+        env=env,
+        log=log,
+        error_log=error_log,
+        open_files_limit=limit if limit and limit > 0 else None,
+    )

@@ -1,0 +1,88 @@
+"""Starts one job, detached, and records its exit status, so that neither depends on babysit staying alive.
+
+The job's process claims the receipt with link(2) before it becomes the job. Of any number of shims for one
+receipt, on any host, only one job therefore ever starts. The request arrives on standard input, which keeps the
+command out of this process's own command line.
+"""
+
+import json
+import os
+import resource
+import signal
+import sys
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from babysit.jobs.identity import start_time
+
+
+def main() -> None:
+    request = json.load(sys.stdin)
+    if os.fork():
+        return
+    job = os.fork()
+    if job == 0:
+        _become_job(request)
+    # The caller reads our output to its end, which comes once the job has been executed or has failed to.
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for descriptor in (0, 1, 2):
+        os.dup2(nowhere, descriptor)
+    code = os.waitstatus_to_exitcode(os.waitpid(job, 0)[1])
+    with suppress(OSError, ValueError), open(request["receipt"] + ".start") as claim:
+        if json.load(claim)["pid"] == job:
+            _publish(request["receipt"] + ".exit", {"version": 1, "code": code})
+
+
+def _become_job(request: dict[str, Any]) -> NoReturn:
+    complaints = os.dup(2)
+    try:
+        os.setsid()
+        claim = {**request["claim"], "pid": os.getpid(), "started": start_time(os.getpid())}
+        if _publish(request["receipt"] + ".start", claim):
+            _prepare(request)
+            os.execvpe(request["argv"][0], request["argv"], request["env"])
+    except OSError as problem:
+        os.write(complaints, f"{problem.filename or request['argv'][0]}: {problem.strerror}".encode(errors="replace"))
+    finally:
+        os._exit(127)
+
+
+def _prepare(request: dict[str, Any]) -> None:
+    os.chdir(request["cwd"])
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(_open_log(request["log"], request["marker"]), 1)
+    os.dup2(_open_log(request["error_log"], request["marker"]) if request["error_log"] else 1, 2)
+    for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    if limit := request["open_files_limit"]:
+        with suppress(ValueError, OSError):
+            ceiling = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+            resource.setrlimit(resource.RLIMIT_NOFILE, (limit if ceiling < 0 else min(limit, ceiling), ceiling))
+
+
+def _open_log(path: str, marker: str) -> int:
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    log = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+    with open(path, "rb") as existing:
+        size = os.fstat(log).st_size
+        mid_line = size > 0 and os.pread(existing.fileno(), 1, size - 1) != b"\n"
+    os.write(log, b"\n" * mid_line + marker.encode() + b"\n")
+    return log
+
+
+def _publish(path: str, content: dict[str, Any]) -> bool:
+    """Creates `path` whole; False if it already exists."""
+    draft = f"{path}.{os.getpid()}.tmp"
+    with open(draft, "w") as file:
+        json.dump(content, file)
+    try:
+        os.link(draft, path)
+    except FileExistsError:
+        return False
+    except OSError:  # a file system without hard links: exclusive creation is the next best
+        os.close(os.open(path, os.O_CREAT | os.O_EXCL))
+        os.replace(draft, path)
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(draft)
+    return True

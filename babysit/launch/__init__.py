@@ -1,0 +1,1 @@
+"""A command as data: its script, its knobs and how it resumes."""

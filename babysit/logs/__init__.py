@@ -1,0 +1,1 @@
+"""Bytes -> lines -> progress, metrics and matches. Is handed the patterns to look for."""

@@ -1,0 +1,1 @@
+"""Frozen data. Imports nothing else of ours."""

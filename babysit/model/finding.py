@@ -1,0 +1,51 @@
+"""What the rules made of a run."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from babysit.model.log import Evidence
+
+Severity = Literal["info", "warning", "critical"]
+RunState = Literal["starting", "running", "stalled", "finished", "failed", "stopped", "unknown"]
+SEVERITY_ORDER: tuple[Severity, ...] = ("critical", "warning", "info")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    rule: str
+    severity: Severity
+    run: str
+    message: str
+    advice: str | None = None
+    evidence: tuple[Evidence, ...] = ()
+    playbook: str | None = None
+    subject: str | None = None  # which GPU, disk or file, for a rule with `each`
+    from_error: bool = False  # an error line that the job, while it lives, may yet recover from
+    facts: dict[str, Any] = field(default_factory=dict)  # the rule's groups and `let` values, for playbooks
+
+    @property
+    def key(self) -> str:
+        return f"{self.rule}:{self.subject}" if self.subject else self.rule
+
+
+@dataclass(frozen=True, kw_only=True)
+class Skipped:
+    rule: str
+    reason: str
+    broken: bool = False  # the rule failed, as opposed to lacking its data
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdict:
+    state: RunState = "unknown"
+    cause: str | None = None
+    meant: bool = False  # somebody stopped it on purpose, whatever else went wrong
+    findings: tuple[Finding, ...] = ()  # worst first
+    pending: tuple[Finding, ...] = ()
+    silenced: tuple[Finding, ...] = ()
+    skipped: tuple[Skipped, ...] = ()
+    timers: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def ended(self) -> bool:
+        return self.state in ("finished", "failed", "stopped")

@@ -1,0 +1,160 @@
+"""What was read from a run's logs and metric files."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal
+
+Role = Literal["train_loss", "eval_loss", "metric", "lr", "grad_norm", "loss_scale", "other"]
+
+# Written to a log before each launch, so that attempts are told apart exactly.
+ATTEMPT_MARKER = "=== babysit: launch"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    file: str = ""
+    line: int | None = None
+    text: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Progress:
+    epoch: float | None = None
+    max_epochs: float | None = None
+    step: int | None = None
+    max_steps: int | None = None
+    eta_s: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Series:
+    """One quantity over one attempt. The columns are parallel; old points are thinned, recent ones are all there."""
+
+    name: str
+    role: Role = "other"
+    rises: bool | None = None  # True where higher is better
+    values: tuple[float, ...] = ()
+    steps: tuple[int | None, ...] = ()
+    epochs: tuple[float | None, ...] = ()
+    lines: tuple[int | None, ...] = ()
+    by_epoch: tuple[float, ...] = ()  # the mean of each of the latest complete epochs
+    count: int = 0  # before thinning
+    best: float | None = None
+    since_best: int = 0  # readings since the best one
+    latest: Evidence | None = None
+    went_nonfinite: Evidence | None = None  # where the present streak of NaN or inf began
+
+    @property
+    def last(self) -> float | None:
+        return self.values[-1] if self.values else None
+
+    @property
+    def nonfinite_streak(self) -> int:
+        return next((at for at, value in enumerate(reversed(self.values)) if math.isfinite(value)), len(self.values))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hit:
+    """The latest match of a pattern in an attempt."""
+
+    evidence: Evidence
+    groups: dict[str, str | None] = field(default_factory=dict)
+    count: int = 1
+    first: Evidence | None = None  # the first match since training last advanced
+    trained_after: bool = False
+    epoch: float | None = None
+    step: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Frame:
+    file: str
+    line: int
+    function: str = ""
+    source: str = ""
+
+    @property
+    def is_users(self) -> bool:
+        library = ("site-packages", "dist-packages", "/lib/python", "\\lib\\", "<frozen", "<string>")
+        return not any(part in self.file for part in library)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Traceback:
+    exception: str
+    message: str = ""
+    frames: tuple[Frame, ...] = ()
+    evidence: Evidence
+    trained_after: bool = False
+
+    @property
+    def user_frame(self) -> Frame | None:
+        """The innermost frame of the user's own code."""
+        return next((frame for frame in reversed(self.frames) if frame.is_users), None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attempt:
+    """One stretch of a log: a launch, a restart, an appended run or a sweep trial."""
+
+    number: int = 1
+    first_line: int = 1
+    last_line: int = 0
+    launch_id: str | None = None  # from the marker line, where babysit launched it
+    progress: Progress = Progress()
+    first_progress: Progress = Progress()  # where training stood when it was first seen
+    advances: int = 0  # grows whenever training is seen to advance
+    last_advance: Evidence | None = None
+    series: dict[str, Series] = field(default_factory=dict)
+    train_loss_name: str | None = None
+    eval_loss_name: str | None = None
+    hits: dict[str, Hit] = field(default_factory=dict)  # by rule id, or `rule-id/clue`
+    # finished, resumed, run_dir, checkpoint, stop_acknowledged, wandb, evaluating, batch_size
+    markers: dict[str, Hit] = field(default_factory=dict)
+    tracebacks: tuple[Traceback, ...] = ()
+    # By the log's own timestamps or bars: (seconds into the attempt, seconds per unit), thinned evenly.
+    pace: tuple[tuple[float, float], ...] = ()
+    pace_unit: Literal["step", "epoch"] = "step"
+    longest_gap_s: float | None = None  # between two advances, by the log's own timestamps
+
+    def with_role(self, role: Role) -> list[Series]:
+        return [series for series in self.series.values() if series.role == role]
+
+
+@dataclass(frozen=True, kw_only=True)
+class EarlierAttempt:
+    number: int
+    first_line: int
+    progress: Progress = Progress()
+    advances: int = 0
+    train_loss: Series | None = None  # coarsely thinned
+    hits: tuple[str, ...] = ()
+    markers: dict[str, Hit] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial:
+    """One finished trial of a sweep (Optuna, a W&B agent)."""
+
+    number: int
+    outcome: Literal["complete", "failed", "pruned"] = "complete"
+    ended: float | None = None  # seconds, by the log's own timestamps
+    evidence: Evidence = Evidence()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Digest:
+    attempt: Attempt = field(default_factory=Attempt)
+    earlier: tuple[EarlierAttempt, ...] = ()
+    trials: tuple[Trial, ...] = ()  # of the latest launch, bounded: the first and the latest ones
+
+    @property
+    def shows_training(self) -> bool:
+        return self.attempt.advances > 0 or any(attempt.advances for attempt in self.earlier)
+
+    def marked(self, marker: str, group: str) -> str | None:
+        """A marker's captured text, from the latest attempt that has it."""
+        for markers in (self.attempt.markers, *(attempt.markers for attempt in reversed(self.earlier))):
+            if marker in markers:
+                return markers[marker].groups.get(group)
+        return None

@@ -1,0 +1,71 @@
+"""A repair: what is going to be done, and what came of it."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from babysit.model.checkpoint import Checkpoint
+from babysit.model.finding import Finding
+from babysit.model.job import Launch
+from babysit.model.log import Progress, Series
+from babysit.model.playbook import Step
+
+Outcome = Literal["planned", "pending", "verified", "unverified", "failed", "refused", "reported"]
+Changes = dict[str, tuple[float | str | None, float | str]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Action:
+    id: str
+    playbook: str
+    run: str
+    rule: str | None = None
+    outcome: Outcome
+    reason: str | None = None  # why it was refused or failed, what it waits for, or the proof
+    changes: Changes = field(default_factory=dict)
+    checkpoint: str | None = None
+    command: tuple[str, ...] = ()
+    issue: str | None = None
+    notes: tuple[str, ...] = ()
+    time: float = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rollback:
+    """The checkpoint to resume from, and how it gets to where the script will look."""
+
+    source: Checkpoint
+    resume_path: str  # what the script will load
+    staged: str | None = None  # where a copy is made, if one is needed
+    lr_factor: float = 1
+    batch_size: int | None = None
+    exact: bool = False  # nothing else will do at `resume_path`, not even a newer sound checkpoint
+
+
+@dataclass(frozen=True, kw_only=True)
+class Baseline:
+    """The run before the repair, for comparison."""
+
+    progress: Progress = Progress()
+    began: Progress = Progress()
+    loss: Series | None = None
+    lr: Series | None = None
+    steps_per_s: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    id: str
+    playbook: str
+    finding: Finding | None = None  # None for a restart or a stop by hand
+    incident: str | None = None  # the rule whose issue file this belongs to
+    steps: tuple[Step, ...] = ()  # only those that act, with their templates filled in
+    launch: Launch | None = None
+    rollback: Rollback | None = None
+    set_aside_after: float | None = None  # checkpoints written later are moved out of the script's sight
+    by_hand: bool = False
+    made_at: float = 0
+    changes: Changes = field(default_factory=dict)
+    lr_scale: float | None = None  # the new rate, as a multiple of the run's original one
+    delay_s: float = 0
+    baseline: Baseline = Baseline()
+    notes: tuple[str, ...] = ()

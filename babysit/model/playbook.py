@@ -1,0 +1,123 @@
+"""A playbook file. docs/writing-playbooks.md explains each step. Text in place of a number is an expression."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from babysit.model.units import Seconds
+
+
+@dataclass(frozen=True, kw_only=True)
+class PickCheckpoint:
+    which: Literal["latest", "before-blow-up", "before-failed-load"] = "latest"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScaleKnob:
+    knob: str
+    by: float | str
+    minimum: float = 0
+    compensate: str | None = None  # a knob to scale the other way, so that the product stays
+
+
+@dataclass(frozen=True, kw_only=True)
+class SetKnob:
+    knob: str
+    to: float | str
+
+
+@dataclass(frozen=True, kw_only=True)
+class SetEnv:
+    name: str
+    value: str  # a template
+    merge: bool = False  # add `key:value` to a comma-separated list instead of replacing it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Refuse:
+    reason: str  # a template
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stop:
+    grace: Seconds = Seconds(30)
+    polite: Seconds = Seconds(0)
+    signal: Literal["terminate", "interrupt"] = "terminate"
+
+
+@dataclass(frozen=True, kw_only=True)
+class WaitFor:
+    condition: str
+    what: str = "its condition"
+    timeout: Seconds = Seconds(3600)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Start:
+    open_files: Literal["same", "maximum"] = "same"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verify:
+    advances: int = 3
+    timeout: Seconds = Seconds(3600)
+    compare_speed: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunCommand:
+    argv: tuple[str, ...]  # each word is a template, and stays one word
+    timeout: Seconds = Seconds(600)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Notify:
+    message: str  # a template
+
+
+@dataclass(frozen=True, kw_only=True)
+class WriteIssue:
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    """Exactly one of the keys after `when` is given."""
+
+    when: str | None = None
+    refuse: Refuse | None = None
+    pick_checkpoint: PickCheckpoint | None = None
+    scale_knob: ScaleKnob | None = None
+    set_knob: SetKnob | None = None
+    set_env: SetEnv | None = None
+    stop: Stop | None = None
+    wait_for: WaitFor | None = None
+    launch: Start | None = None
+    verify: Verify | None = None
+    run_command: RunCommand | None = None
+    notify: Notify | None = None
+    write_issue: WriteIssue | None = None
+
+    @staticmethod
+    def from_shorthand(name: object) -> dict[str, object]:
+        return {str(name): {}}
+
+    @property
+    def kinds(self) -> list[str]:
+        return [name for name, value in vars(self).items() if name != "when" and value is not None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Escalate:
+    after: int | str  # uses in this run
+    to: str = "report"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Playbook:
+    version: int = 1
+    id: str
+    description: str = ""
+    params: dict[str, Any] = field(default_factory=dict)
+    steps: tuple[Step, ...]
+    escalate: Escalate | None = None
+    follows_up: tuple[str, ...] = ()  # rules that mean "it did not help" when they fire after this playbook

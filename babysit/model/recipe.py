@@ -1,0 +1,42 @@
+"""What is known about a command: its script, its knobs and how it resumes."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+KnobName = Literal["lr", "batch_size", "grad_accum", "eval_batch_size", "workers"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Knob:
+    flag: str  # as the user would write it: --lr, optim.lr, TRAIN.BATCH_SIZE
+    value: float | None = None
+    source: str = "command"  # command, default, or the config file that holds it
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resume:
+    # Words to add. They may hold {{ checkpoint }} and {{ run_dir }}; none means that the script resumes by itself.
+    words: tuple[str, ...] = ()
+    source: str = "script"
+    # The script derives other paths from the checkpoint's, so a patched copy must take the original's place.
+    in_place: bool = False
+
+    @property
+    def names_checkpoint(self) -> bool:
+        return any("{{" in word and "checkpoint" in word.partition("{{")[2] for word in self.words)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    script: str | None = None
+    trains: bool = False  # the command or its script looks like training
+    resume: Resume | None = None
+    checkpoint_folders: tuple[str, ...] = ()  # absolute; may be glob patterns
+    # Also `port`, and `auto_batch` for a script's own batch size search (1 on, 0 off).
+    knobs: dict[str, Knob] = field(default_factory=dict)
+    # max_epochs, max_steps, patience, save_every
+    limits: dict[str, Knob] = field(default_factory=dict)
+    code_files: tuple[str, ...] = ()  # the script and the config files on its command line
+    saves_checkpoints: bool | None = None
+    knows_stop_file: bool = False
+    uses_wandb: bool = False

@@ -1,0 +1,65 @@
+"""What is remembered about a run between looks."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from babysit.model.checkpoint import Checkpoint
+from babysit.model.job import Handle, Launch
+from babysit.model.log import Progress
+from babysit.model.plan import Action, Changes, Plan
+from babysit.model.snapshot import Options
+
+
+@dataclass(frozen=True, kw_only=True)
+class Journal:
+    """A repair under way. Saved before each step is taken, and every step can be taken twice."""
+
+    plan: Plan
+    step: int = 0
+    step_began: float = 0
+    staged: bool = False
+    stop_file: str | None = None  # that babysit makes to ask for a stop, and removes again
+    signalled: bool = False
+    placed: bool = False
+    launched_at: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunRecord:
+    id: str
+    name: str
+    log: str
+    command: tuple[str, ...] = ()  # as it was given to `babysit run`
+    launch: Launch | None = None  # the latest one, with every change made so far
+    handle: Handle | None = None
+    other_logs: tuple[str, ...] = ()
+    options: Options = Options()
+    supervisor: Handle | None = None  # the `babysit run` that looks after it
+    stopped_by: str | None = None
+    ended_well: str | None = None
+    hits_at_stop: tuple[str, ...] | None = None  # once babysit has signalled it, later errors are babysit's doing
+    ended_at: tuple[float, Progress] | None = None  # when it was first seen to be gone, and how far it had come
+    began_at: float | None = None  # the first launch; restarts do not move it
+    code: dict[str, str] = field(default_factory=dict)  # path -> digest at launch
+    git: str | None = None
+    changes: Changes = field(default_factory=dict)
+    restarts: int = 0  # since the best position was last passed
+    best_position: tuple[float, float] = (-1, -1)  # step, epoch
+    lr_scales: tuple[tuple[float, float], ...] = ()  # from when on the rate was what multiple of the original
+    resumed_from: Checkpoint | None = None  # the copy that the last repair made
+    journal: Journal | None = None
+    actions: tuple[Action, ...] = ()
+    issues: dict[str, str] = field(default_factory=dict)  # rule -> path
+    answered: dict[str, str] = field(default_factory=dict)  # finding key -> the action that answered it, this launch
+    wrapped_up: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Event:
+    """One line of a run's append-only event log."""
+
+    seq: int = 0
+    time: float
+    event: Literal["run_started", "finding_raised", "finding_resolved", "action", "notice", "run_ended"]
+    run: str
+    data: dict[str, Any] = field(default_factory=dict)

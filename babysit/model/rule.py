@@ -1,0 +1,51 @@
+"""A rule file. docs/writing-rules.md explains each key."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from babysit.model.finding import RunState, Severity
+from babysit.model.units import Seconds
+
+Subtype = Literal["training", "data", "model", "evaluation", "performance"]
+NO_TIME = Seconds(0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RuleTest:
+    name: str = ""
+    log: str = ""
+    generate: str | None = None  # a template whose output comes before `log`
+    run: dict[str, Any] = field(default_factory=dict)  # merged over the run that the log gives
+    params: dict[str, Any] = field(default_factory=dict)
+    after: Seconds = NO_TIME
+    fires: bool = True
+    severity: Severity | None = None
+    says: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rule:
+    version: int = 1
+    id: str
+    severity: Severity
+    message: str
+    advice: str | None = None
+    match: tuple[str, ...] = ()
+    clues: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    needs: tuple[str, ...] = ()
+    each: str | None = None
+    let: dict[str, str] = field(default_factory=dict)
+    or_when: str | None = None
+    when: str | bool | None = None
+    soften: str | None = None
+    evidence: tuple[str, ...] = ()
+    params: dict[str, Any] = field(default_factory=dict)
+    for_: Seconds = NO_TIME
+    suppresses: tuple[str, ...] = ()
+    cause: int | None = None
+    state: RunState | None = None
+    playbook: str | None = None
+    subtype: Subtype = "training"
+    description: str = ""
+    references: tuple[str, ...] = ()
+    tests: tuple[RuleTest, ...] = ()

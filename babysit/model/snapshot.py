@@ -1,0 +1,139 @@
+"""Everything that rules may look at. Plain data that round-trips through JSON."""
+
+from dataclasses import dataclass, field
+
+from babysit.model.checkpoint import Checkpoint
+from babysit.model.job import Job
+from babysit.model.log import Attempt, EarlierAttempt, Progress, Series, Trial
+from babysit.model.machine import Machine, StopFile, Wandb
+from babysit.model.recipe import Recipe
+from babysit.model.trend import Trends
+
+SNAPSHOT_VERSION = 1
+_EVALUATION_WORDS = {"eval", "evaluate", "evaluation", "validate", "validation", "val", "predict", "prediction"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """What the user asked of one run, on the command line of `run` or in babysit.yaml."""
+
+    resume_with: str | None = None
+    max_restarts: int | None = None
+    stall_after: float | None = None
+    max_steps: int | None = None
+    max_time: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    id: str = "run"
+    name: str = "run"
+    log: str = ""
+    other_logs: tuple[str, ...] = ()  # stderr, other ranks, metric files
+    log_only: bool = False
+    log_age_s: float | None = None
+    cwd: str | None = None
+    run_dir: str | None = None
+    command: tuple[str, ...] = ()
+    job: Job = Job()
+    options: Options = Options()
+    recipe: Recipe = field(default_factory=Recipe)
+    progress: Progress = Progress()  # the attempt's, with totals from the command line where the log gives none
+    attempt: Attempt = field(default_factory=Attempt)
+    earlier: tuple[EarlierAttempt, ...] = ()
+    trials: tuple[Trial, ...] = ()
+    checkpoints: tuple[Checkpoint, ...] | None = None  # oldest first
+    machine: Machine = field(default_factory=Machine)
+    wandb: Wandb | None = None
+    stop_file: StopFile | None = None
+    trends: Trends = field(default_factory=Trends)
+    changes: dict[str, tuple[float | str | None, float | str]] = field(default_factory=dict)  # original, present
+    lost_supervisor: bool = False
+    ended_well: str | None = None  # why babysit ended it, where that counts as success
+    checkpoints_unclear: bool = False  # they may belong to another run
+
+    @property
+    def loss(self) -> Series | None:
+        """The training loss of the latest attempt."""
+        return self.attempt.series.get(self.attempt.train_loss_name or "")
+
+    @property
+    def eval_loss(self) -> Series | None:
+        return self.attempt.series.get(self.attempt.eval_loss_name or "")
+
+    @property
+    def train_loss(self) -> float | None:
+        """The last training loss of the latest attempt that printed one."""
+        candidates = (self.loss, *(attempt.train_loss for attempt in reversed(self.earlier)))
+        return next((series.last for series in candidates if series), None)
+
+    @property
+    def metrics(self) -> dict[str, Series]:
+        return {name: s for name, s in self.attempt.series.items() if s.role in ("metric", "eval_loss")}
+
+    @property
+    def training(self) -> bool:
+        return self.job.state == "alive" and self.attempt.advances > 0 and not self.said_finished
+
+    @property
+    def in_evaluation(self) -> bool:
+        """Whether it was evaluating when it last wrote, by its traceback if there is one."""
+        for traceback in self.attempt.tracebacks[-1:]:
+            if traceback.frames and not traceback.trained_after:
+                words = {word for frame in traceback.frames for word in frame.function.lower().split("_")}
+                if words & _EVALUATION_WORDS:
+                    return True
+        marker = self.attempt.markers.get("evaluating")
+        return marker is not None and not marker.trained_after
+
+    @property
+    def said_finished(self) -> bool:
+        marker = self.attempt.markers.get("finished")
+        return marker is not None and not marker.trained_after
+
+    @property
+    def short_of_total(self) -> bool | None:
+        """Whether training has yet to reach its planned end; None where no total is known."""
+        progress = self.progress
+        if progress.step is not None and progress.max_steps:
+            # Steps may count from 0, and are often printed only every so many.
+            steps = [step for step in (self.loss.steps[-2:] if self.loss else ()) if step is not None]
+            stride = steps[1] - steps[0] if len(steps) == 2 else 1
+            left = progress.max_steps - progress.step
+            return left > stride if self._counts_from_zero else left >= max(stride, 1)
+        if progress.epoch is not None and progress.max_epochs:
+            from_zero = self.attempt.first_progress.epoch == 0 and progress.epoch == int(progress.epoch)
+            return progress.epoch + from_zero < progress.max_epochs
+        return None
+
+    @property
+    def _counts_from_zero(self) -> bool:
+        return self.attempt.first_progress.step == 0
+
+    @property
+    def stopped_by(self) -> str | None:
+        """Who or what is known to have asked this run to stop."""
+        if self.job.stopped_by:
+            return self.job.stopped_by
+        acknowledged = self.attempt.markers.get("stop_acknowledged")
+        if (acknowledged and not self.job.live) or (self.stop_file and self.job.state == "gone"):
+            return "a STOP file"
+        return None
+
+    @property
+    def completed(self) -> bool:
+        """It came to its end by itself. Whether soundly is for the rules to say."""
+        if self.ended_well:
+            return not self.job.live
+        if self.job.live or self.job.exit_code not in (None, 0):
+            return False
+        return self.said_finished or self.job.exit_code == 0 or self.short_of_total is False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Snapshot:
+    version: int = SNAPSHOT_VERSION
+    time: float = 0
+    project: str = ""
+    runs: tuple[Run, ...] = ()
+    timers: dict[str, dict[str, float]] = field(default_factory=dict)  # run id -> finding key -> true since

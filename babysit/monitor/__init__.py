@@ -1,0 +1,1 @@
+"""The one loop (look, judge, act) behind every command."""

@@ -1,0 +1,77 @@
+"""Starts a job as a run of its own, or takes over a run that has lost its supervisor."""
+
+import os
+import shutil
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+from babysit.jobs.backend import Search
+from babysit.jobs.identity import is_gone, this_process
+from babysit.jobs.registry import backend_for
+from babysit.launch.command import default_name
+from babysit.model.errors import BabysitError
+from babysit.model.job import Launch
+from babysit.model.record import RunRecord
+from babysit.model.snapshot import Options
+from babysit.monitor.loop import Monitor
+from babysit.observe.discover import Target
+from babysit.observe.records import started_afresh, synchronise
+from babysit.state.store import slug
+
+_LOCK_WAIT_S = 30
+
+
+def claim_run(
+    monitor: Monitor, argv: tuple[str, ...], name: str | None, log: str | None, options: Options
+) -> Launch | None:
+    """Makes this process the run's supervisor. Returns the launch to make; None if the job is running already."""
+    if not shutil.which(argv[0]):
+        raise BabysitError(f"{argv[0]}: no such command, or it is not executable")
+    store = monitor.store
+    if distrust := store.distrust():
+        raise BabysitError(distrust)
+    monitor.supervising = True
+    base = name or (Path(log).stem if log else default_name(argv))
+    for number in count(1):
+        run_name = base if number == 1 else f"{base}-{number}"
+        path = Path(log).resolve() if log else store.path / "logs" / f"{slug(run_name)}.log"
+        launch = Launch(argv=argv, cwd=os.getcwd(), env=dict(os.environ), log=str(path), backend=backend_for(argv))
+        try:
+            claimed = _claim(monitor, Target(id=store.id_for(path), name=run_name, log=path), launch, options)
+        except OSError as problem:
+            raise BabysitError(f"cannot write to {problem.filename or store.path}: {problem.strerror}") from None
+        if claimed is not None:
+            return launch if claimed == "new" else None
+        if name or log:
+            break
+    raise BabysitError(f"a different job is already running as '{base}'; choose another --name and --log")
+
+
+def _claim(monitor: Monitor, target: Target, launch: Launch, options: Options) -> str | None:
+    """`new` or `resumed`; None if another job has this name."""
+    folder = monitor.store.run(target.id)
+    if os.path.lexists(target.log) and not target.log.is_file():
+        raise BabysitError(f"{target.log}: is not a regular file, so it cannot be the log")
+    with folder.lock(_LOCK_WAIT_S) as held:
+        if not held:
+            raise BabysitError(f"another babysit is holding {target.name}")
+        writers = monitor.backends["local"].find(Search(root=monitor.scope.root, logs=(target.log,)))
+        found = next((found for found in writers if found.launch.log == launch.log), None)
+        record, job = synchronise(folder.load(), replace(target, found=found), monitor.backends)
+        supervised = record.supervisor is not None and not is_gone(record.supervisor)
+        busy = job.state != "gone" or record.journal is not None
+        if (busy or supervised) and not _is_same_command(record, launch):
+            return None
+        if supervised and (busy or record.handle is None or not record.ended_at):
+            raise BabysitError(f"{target.name} is already running under another `babysit run`; see `babysit check`")
+        if not busy:
+            record = replace(started_afresh(record), command=launch.argv)
+            shutil.rmtree(folder.kept, ignore_errors=True)
+        folder.save(replace(record, name=target.name, options=options, supervisor=this_process()))
+    monitor.focus(target.id)
+    return "resumed" if busy else "new"
+
+
+def _is_same_command(record: RunRecord, launch: Launch) -> bool:
+    return launch.argv[1:] == (record.command or (record.launch.argv if record.launch else ()))[1:]

@@ -1,0 +1,132 @@
+"""One run's turn of the loop: lock, look, judge, act, announce."""
+
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+
+from babysit.config.project import Project
+from babysit.engine.judge import judge
+from babysit.jobs.backend import Backend
+from babysit.model.codec import ShapeError, decode, encode
+from babysit.model.errors import BabysitError
+from babysit.model.finding import Verdict
+from babysit.model.plan import Action
+from babysit.model.record import RunRecord
+from babysit.model.report import RunReport
+from babysit.model.snapshot import Run
+from babysit.monitor.announce import Announced, changes
+from babysit.observe.look import Observer
+from babysit.recovery.case import Case
+from babysit.report.redact import remember_secrets
+from babysit.state.events import append_events
+from babysit.state.silences import silenced_rules
+
+Act = Callable[[Case], None]
+
+_SAVE_INTERVAL_S = 5
+
+
+class Watcher:
+    def __init__(self, observer: Observer, project: Project, backends: Mapping[str, Backend]) -> None:
+        self.observer = observer
+        self.folder = observer.folder
+        self.record: RunRecord | None = None
+        self.held = False  # whether the last turn was the writer's
+        self.notes: list[str] = []
+        self._project = project
+        self._backends = backends
+        self._saved_at: float | None = None
+        self._settled: dict[str, Action] | None = None  # the actions that were over before this watcher began
+
+    def turn(self, now: Callable[[], float], act: Act | None, *, alone: bool, wait_s: float, writes: bool) -> RunReport:
+        """If another babysit holds the run, or nothing can be written, this only looks."""
+        self.notes = []
+        with ExitStack() as stack:
+            held = False
+            known = self.folder.path.is_dir()
+            case = None if known else self._look(now(), alone)  # bad input leaves no folder behind
+            try:
+                held = writes and stack.enter_context(self.folder.lock(wait_s))
+            except OSError as problem:
+                self._note_unwritable(problem)
+            stored = self.folder.load()
+            if case is None or stored:
+                case = self._look(now(), alone, stored)
+            if self._settled is None:
+                self._settled = {action.id: action for action in case.record.actions if action.outcome != "pending"}
+            try:
+                if held and case.record != stored:
+                    self.folder.save(case.record)
+                if act and (held or not writes):
+                    act(case)
+                if held:
+                    self._announce(case)
+                    self._save(case.now)
+            except OSError as problem:
+                self._note_unwritable(problem)
+        self.record, self.held = case.record, held
+        return self._entry(case)
+
+    def close(self) -> None:
+        if self._saved_at is not None:
+            with suppress(OSError):
+                self.observer.save()
+
+    def _look(self, now: float, alone: bool, stored: RunRecord | None = None) -> Case:
+        observer = self.observer
+        run, record = observer.look(stored, now, alone=alone)
+        if record.launch and record.launch != (self.record and self.record.launch):
+            remember_secrets(record.launch.argv, record.launch.env)
+        silenced = silenced_rules(self.folder.store, run.name, now)
+        verdict = judge(run, self._project.enabled_rules, observer.memory.timers, now, silenced)
+        observer.memory.timers = verdict.timers
+        self.notes += [
+            f"rule {skipped.rule} was skipped: {skipped.reason}" for skipped in verdict.skipped if skipped.broken
+        ]
+        return Case(
+            project=self._project,
+            config=observer.config,
+            folder=self.folder,
+            backends=self._backends,
+            record=record,
+            run=run,
+            verdict=verdict,
+            now=now,
+        )
+
+    def _entry(self, case: Case) -> RunReport:
+        history, settled = case.record.actions, self._settled or {}
+        recent = [action for action in history if settled.get(action.id) != action]
+        job = case.run.job
+        return RunReport(
+            run=case.run,
+            verdict=case.verdict,
+            actions=(*recent, *case.passing),
+            history=history,
+            problem=job.reason if job.state == "unknown" else None,
+        )
+
+    def _announce(self, case: Case) -> None:
+        told = Announced()
+        with suppress(ShapeError):
+            told = decode(Announced, self.folder.load_cache("announced"))
+        events, now_told = changes(told, self._entry(case), case.record, case.notices, case.now)
+        if events:
+            append_events(self.folder.events, events)
+        if now_told != told:
+            self.folder.save_cache("announced", encode(now_told))
+
+    def _save(self, now: float) -> None:
+        if self._saved_at is None or abs(now - self._saved_at) >= _SAVE_INTERVAL_S:
+            self.observer.save()
+            self._saved_at = now
+
+    def _note_unwritable(self, problem: OSError) -> None:
+        self.notes.append(
+            f"cannot write to {self.folder.store.path} ({problem.strerror}); nothing is remembered or repaired"
+        )
+
+
+def unreadable(watcher: Watcher, problem: BabysitError) -> RunReport:
+    target = watcher.observer.target
+    run = Run(id=target.id, name=target.name, log=watcher.observer.shown(str(target.log)))
+    return RunReport(run=run, verdict=Verdict(), problem=str(problem))

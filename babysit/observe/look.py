@@ -1,0 +1,185 @@
+"""One look at one run: its log, job, checkpoints and machine, as the data that rules judge."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from babysit.checkpoints.catalog import update_catalog
+from babysit.config.project import Project
+from babysit.jobs.backend import Backend
+from babysit.jobs.identity import is_gone
+from babysit.launch.infer import infer
+from babysit.logs.prefilter import Patterns
+from babysit.model.checkpoint import Checkpoint
+from babysit.model.codec import ShapeError, decode, encode
+from babysit.model.config import RunConfig
+from babysit.model.job import Job, Launch
+from babysit.model.log import Attempt, Progress
+from babysit.model.machine import Machine, StopFile, Wandb
+from babysit.model.recipe import Recipe
+from babysit.model.record import RunRecord
+from babysit.model.snapshot import Run
+from babysit.observe.discover import Target, config_for
+from babysit.observe.history import History, update_history
+from babysit.observe.logfiles import modified
+from babysit.observe.places import locate
+from babysit.observe.records import launch_of, started_afresh, synchronise
+from babysit.observe.sources import Sources
+from babysit.probes.wandb import find_wandb
+from babysit.state.store import RunFolder
+
+MACHINE_INTERVAL_S = 5
+STOPPED_FOR_REPAIR = "babysit, for a repair"
+
+
+@dataclass
+class Memory:
+    """Carried from one look to the next. Losing it loses timers and trends, never a run."""
+
+    timers: dict[str, float] = field(default_factory=dict)
+    history: History = field(default_factory=History)
+    checkpoints: tuple[Checkpoint, ...] = ()
+    stop_seen: tuple[float, float | None] | None = None  # the STOP file's time, and the epoch when it was seen
+
+
+class Observer:
+    def __init__(
+        self, target: Target, project: Project, folder: RunFolder, backends: Mapping[str, Backend], patterns: Patterns
+    ) -> None:
+        self.target = target
+        self.folder = folder
+        self._project = project
+        self._backends = backends
+        self.config: RunConfig = config_for(project.config, project.root, target.name, target.log)[1]
+        reading = self.config.read or project.config.read
+        self._sources = Sources(patterns, reading, self.config, folder.load_cache("cursor"), self.shown)
+        self.memory = Memory()
+        with suppress(ShapeError):
+            self.memory = decode(Memory, folder.load_cache("memory"))
+        self._recipe: tuple[object, Recipe] | None = None
+        self._surroundings: tuple[float, Job, Machine, Wandb | None] | None = None
+
+    def save(self) -> None:
+        self.folder.save_cache("memory", encode(self.memory))
+        self.folder.save_cache("cursor", self._sources.save())
+
+    def look(self, stored: RunRecord | None, now: float, *, alone: bool) -> tuple[Run, RunRecord]:
+        """`alone` says that the project has no other run. The job is asked first: once it is gone, the log is whole."""
+        record, job = synchronise(stored, self.target, self._backends)
+        launch = launch_of(record, self.config, self._project.root)
+        recipe = self._infer(launch, record)
+        cwd = Path(launch.cwd if launch else self._project.root)
+        argv = launch.argv if launch else ()
+        digest, logs = self._sources.read(self._logs(record), cwd, job, launch, recipe, now, alone)
+        written = max((modified(log) or 0 for log in logs), default=0)
+        record, job = _with_ending(record, job, digest.attempt.progress, written, now)
+        places = locate(digest, recipe, self.config, argv, cwd, record.began_at)
+        if places.checkpoints is not None:
+            known = self.memory.checkpoints
+            self.memory.checkpoints = update_catalog(places.checkpoints, known, digest.attempt, live=job.live, now=now)
+        run = Run(
+            id=record.id,
+            name=self.target.name,
+            log=self.shown(logs[0] if logs else record.log),
+            other_logs=tuple(map(self.shown, logs[1:])),
+            log_age_s=max(now - written, 0) if logs else None,
+            cwd=str(cwd),
+            run_dir=places.run_dir,
+            command=argv,
+            job=_as_babysit_left_it(job, record),
+            options=replace(record.options, stall_after=record.options.stall_after or self.config.stall_after),
+            recipe=recipe,
+            progress=_with_totals(digest.attempt.progress, recipe),
+            attempt=_without_our_noise(digest.attempt, record),
+            earlier=digest.earlier,
+            trials=digest.trials,
+            checkpoints=None if places.checkpoints is None else self.memory.checkpoints,
+            checkpoints_unclear=places.guessed and not alone,
+            stop_file=self._stop_file([cwd, Path(places.run_dir or cwd)], digest.attempt, now),
+            changes=record.changes,
+            lost_supervisor=job.live and record.supervisor is not None and is_gone(record.supervisor),
+            ended_well=record.ended_well,
+        )
+        run = self._with_surroundings(run, launch, record, now, alone)
+        self.memory.history, trends = update_history(self.memory.history, run, now)
+        return replace(run, trends=trends), record
+
+    def shown(self, path: str) -> str:
+        return os.path.relpath(path) if Path(path).is_relative_to(Path.cwd()) else path
+
+    def _logs(self, record: RunRecord) -> list[str]:
+        logs = record.handle.logs if record.handle and record.handle.logs else (record.log, *record.other_logs)
+        # A job that is queued or starting may not have made its log yet.
+        return [log for log in logs if os.path.exists(log) or not (record.handle or record.command)]
+
+    def _infer(self, launch: Launch | None, record: RunRecord) -> Recipe:
+        def key(recipe: Recipe) -> object:
+            return launch, record.options, [modified(file) for file in recipe.code_files]
+
+        if self._recipe is None or self._recipe[0] != key(self._recipe[1]):
+            recipe = infer(launch, self.config, record.options.resume_with) if launch else Recipe()
+            self._recipe = key(recipe), recipe
+        return self._recipe[1]
+
+    def _stop_file(self, folders: list[Path], attempt: Attempt, now: float) -> StopFile | None:
+        for path in (folder / "STOP" for folder in folders):
+            if (written := modified(path)) is not None and path.is_file():
+                if self.memory.stop_seen is None or self.memory.stop_seen[0] != written:
+                    self.memory.stop_seen = written, attempt.progress.epoch
+                then, epoch = self.memory.stop_seen[1], attempt.progress.epoch
+                since = None if then is None or epoch is None else epoch - then
+                return StopFile(path=str(path), age_s=now - written, epochs_since=since)
+        return None
+
+    def _with_surroundings(self, run: Run, launch: Launch | None, record: RunRecord, now: float, alone: bool) -> Run:
+        last = self._surroundings
+        if last is None or not 0 <= now - last[0] < MACHINE_INTERVAL_S or last[1].state != run.job.state:
+            saves_in = run.checkpoints[-1].path if run.checkpoints else run.run_dir
+            places = [("log", record.log), *([("checkpoints", saves_in)] if saves_in else [])]
+            machine = self._backends[run.job.backend].machine(run.job, launch, places)
+            # The project's own wandb/ is shared, so it is this run's only if nothing says otherwise.
+            shared = alone or "wandb" in run.attempt.markers
+            folders = [Path(folder) for folder in (run.run_dir, run.cwd if shared else None) if folder]
+            since = run.job.started_at or now - (run.log_age_s or 0) - 3600
+            last = self._surroundings = now, run.job, machine, find_wandb(folders, run.job.pids, since - 2, now)
+        return replace(run, machine=last[2], wandb=last[3])
+
+
+def _with_ending(record: RunRecord, job: Job, progress: Progress, written: float, now: float) -> tuple[RunRecord, Job]:
+    if job.state != "gone" or record.handle is None:
+        return replace(record, ended_at=None), job
+    if record.ended_at is None:
+        return replace(record, ended_at=(now, progress)), job
+    then, reached = record.ended_at
+    if written > then and (progress.epoch, progress.step) != (reached.epoch, reached.step) and not record.journal:
+        # A job that babysit never saw has trained on this log since, so the remembered command is not its command.
+        return started_afresh(record), Job(state="gone")
+    return record, job
+
+
+def _as_babysit_left_it(job: Job, record: RunRecord) -> Job:
+    if record.ended_well:
+        return replace(job, exit_code=None, stopped_by=None)
+    if record.hits_at_stop is None:
+        return replace(job, stopped_by=record.stopped_by or job.stopped_by)
+    return replace(job, exit_code=None, stopped_by=record.stopped_by or STOPPED_FOR_REPAIR)
+
+
+def _without_our_noise(attempt: Attempt, record: RunRecord) -> Attempt:
+    if record.hits_at_stop is None:
+        return attempt
+    hits = {key: hit for key, hit in attempt.hits.items() if key in record.hits_at_stop}
+    return replace(attempt, hits=hits, tracebacks=attempt.tracebacks if hits else ())
+
+
+def _with_totals(progress: Progress, recipe: Recipe) -> Progress:
+    epochs, steps = (
+        recipe.limits[name].value if name in recipe.limits else None for name in ("max_epochs", "max_steps")
+    )
+    return replace(
+        progress,
+        max_epochs=progress.max_epochs or (epochs if epochs and epochs > 0 else None),
+        max_steps=progress.max_steps or (int(steps) if steps and steps > 0 else None),
+    )

@@ -1,0 +1,63 @@
+"""Keeps a run's record in step with the job that is really there."""
+
+import os
+import shlex
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from babysit.jobs.backend import Backend
+from babysit.jobs.identity import is_gone
+from babysit.jobs.registry import backend_for
+from babysit.launch.infer import infer
+from babysit.model.config import RunConfig
+from babysit.model.job import Job, Launch
+from babysit.model.record import RunRecord
+from babysit.observe.code import fingerprints, git_state
+from babysit.observe.discover import Target, is_job_of
+
+
+def synchronise(record: RunRecord | None, target: Target, backends: Mapping[str, Backend]) -> tuple[RunRecord, Job]:
+    record = record or RunRecord(id=target.id, name=target.name, log=str(target.log))
+    about_to_start = record.command and record.supervisor and not is_gone(record.supervisor)
+    job = Job(state="pending", reason="it is being started") if about_to_start else Job(state="gone")
+    if record.handle:
+        job, handle = backends[record.handle.backend].status(record.handle)
+        record = replace(record, handle=handle)
+    found = target.found
+    if found is None or job.live or (is_job_of(record, found) and (record.handle or record.journal)):
+        return record, job
+    # Discovery may be some seconds old, so ask again.
+    newcomer, handle = backends[found.handle.backend].status(found.handle)
+    if record.handle and not newcomer.live:
+        return record, job
+    logs = (found.launch.log, found.launch.error_log, *found.other_logs)
+    adopted = replace(
+        started_afresh(record),
+        launch=found.launch,
+        handle=handle,
+        other_logs=() if handle.logs else tuple(log for log in logs if log and log != record.log),
+        began_at=handle.started_at,
+        code=fingerprints(infer(found.launch, RunConfig()).code_files, handle.started_at),
+        git=git_state(found.launch.cwd),
+    )
+    return adopted, newcomer
+
+
+def started_afresh(record: RunRecord) -> RunRecord:
+    """The record for a job that somebody else has started on the same log. Only the history stays."""
+    reason = "somebody else started the job meanwhile"
+    actions = tuple(
+        replace(action, outcome="failed", reason=reason) if action.outcome == "pending" else action
+        for action in record.actions
+    )
+    return RunRecord(id=record.id, name=record.name, log=record.log, actions=actions, issues=record.issues)
+
+
+def launch_of(record: RunRecord, config: RunConfig, root: Path) -> Launch | None:
+    """How to start the job again. A command in babysit.yaml replaces one that was taken from a process."""
+    if not config.command or (record.handle and record.handle.receipt):
+        return record.launch
+    argv = tuple(shlex.split(config.command))
+    base = record.launch or Launch(argv=argv, cwd=str(root), env=dict(os.environ), log=record.log)
+    return replace(base, argv=argv, backend=backend_for(argv), caveats=())

@@ -1,0 +1,64 @@
+"""What the user pointed babysit at, and which project that lies in."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from babysit.config.project import CONFIG_NAMES
+from babysit.model.errors import BabysitError
+from babysit.state.store import FOLDER
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scope:
+    root: Path
+    logs: tuple[Path, ...] = ()
+    folders: tuple[Path, ...] = ()  # run folders inside the project
+    pid: int | None = None
+    job_id: str | None = None
+    run_id: str | None = None
+
+
+def resolve_scopes(paths: Sequence[str] = (), pid: int | None = None, job_id: str | None = None) -> list[Scope]:
+    """One scope per project that the paths lie in."""
+    by_root: dict[Path, list[Path]] = {}
+    for given in paths or ["."]:
+        if not os.path.exists(given):
+            raise BabysitError(f"{given}: no such file or folder")
+        path = Path(given).resolve()
+        by_root.setdefault(project_root(path), []).append(path)
+    return [
+        Scope(
+            root=root,
+            logs=tuple(path for path in inside if not path.is_dir()),
+            folders=tuple(path for path in inside if path.is_dir() and path != root),
+            pid=pid,
+            job_id=job_id,
+        )
+        for root, inside in by_root.items()
+    ]
+
+
+def project_root(path: Path) -> Path:
+    """The nearest folder that babysit was used in; else the working directory, if `path` is a mere part of it."""
+    folder = path if path.is_dir() else path.parent
+    for candidate in (folder, *folder.parents):
+        if any(os.path.exists(candidate / name) for name in (FOLDER, *CONFIG_NAMES)):
+            return candidate
+        if _holds_code(candidate) or candidate.parent in (Path.home(), Path(candidate.anchor)):
+            break
+    cwd = Path.cwd()
+    if folder.is_relative_to(cwd) and not _holds_code(folder) and (_holds_code(cwd) or not path.is_dir()):
+        return cwd
+    return folder
+
+
+def _holds_code(folder: Path) -> bool:
+    from itertools import islice
+
+    try:
+        with os.scandir(folder) as entries:
+            return any(entry.name.endswith((".py", ".git")) for entry in islice(entries, 1000))
+    except OSError:
+        return False

@@ -1,0 +1,43 @@
+"""A run as its log alone shows it."""
+
+import io
+import sys
+from pathlib import Path
+
+from babysit.config.project import Project
+from babysit.engine.evaluate import patterns_of
+from babysit.logs.reader import LogReader, compile_patterns
+from babysit.model.errors import BabysitError
+from babysit.model.log import Digest
+from babysit.model.snapshot import Run
+from babysit.observe.discover import config_for
+
+
+def run_from_file(project: Project, log: str) -> Run:
+    """`-` is standard input."""
+    name = "stdin" if log == "-" else Path(log).stem
+    _, config = config_for(project.config, project.root, name, Path(log).absolute())
+    reader = LogReader(compile_patterns(patterns_of(project.enabled_rules)), config.read or project.config.read)
+    digest = reader.read_stream(name, sys.stdin.buffer) if log == "-" else reader.read({log: Path(log)})
+    if log != "-" and not Path(log).stat().st_size:
+        raise BabysitError(f"{log}: is empty, so there is nothing to judge")
+    return _run(name, log, digest)
+
+
+def run_from_text(project: Project, text: str) -> Run:
+    reader = LogReader(compile_patterns(patterns_of(list(project.rules.values()))), project.config.read)
+    return _run("run", "train.log", reader.read_stream("train.log", io.BytesIO(text.encode())))
+
+
+def _run(name: str, log: str, digest: Digest) -> Run:
+    attempt = digest.attempt
+    return Run(
+        id=name,
+        name=name,
+        log=log,
+        log_only=True,
+        progress=attempt.progress,
+        attempt=attempt,
+        earlier=digest.earlier,
+        trials=digest.trials,
+    )

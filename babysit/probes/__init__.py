@@ -1,0 +1,1 @@
+"""Read-only readings of the machine and of the files around a run."""

@@ -1,0 +1,49 @@
+"""A run's local W&B folder."""
+
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from babysit.model.machine import Wandb
+
+_RUN_FOLDER = re.compile(r"(?:wandb-)?(?P<offline>offline-)?run-(?:\d{8}_\d{6}-)?(?P<id>[^/]+)")
+_LIVE_FILES = ("*.wandb", "files/output.log", "files/wandb-summary.json", "logs/debug-internal.log")
+
+
+def find_wandb(places: Iterable[Path], pids: Iterable[int], since: float | None, now: float) -> Wandb | None:
+    """The folder that the job holds open, else the newest one in `places` that was written after `since`."""
+    parents = {folder for pid in pids for file in _open_files(pid) for folder in Path(file).parents}
+    held = {folder for folder in parents if folder.parent.name.lstrip(".") == "wandb"}
+    written = {folder: _last_write(folder) for folder in held if _RUN_FOLDER.fullmatch(folder.name)}
+    for place in () if written else places:
+        for root in (place / "wandb", place / ".wandb"):
+            with suppress(OSError):
+                names = sorted(name for name in os.listdir(root) if _RUN_FOLDER.fullmatch(name))
+                for name in sorted(names, key=lambda name: name.partition("run-")[2])[-8:]:
+                    written[root / name] = _last_write(root / name)
+        written = {folder: time for folder, time in written.items() if since is None or time >= since}
+        if written:
+            break
+    if not written:
+        return None
+    folder = max(written, key=written.__getitem__)
+    parts = _RUN_FOLDER.fullmatch(folder.name)
+    assert parts
+    return Wandb(folder=str(folder), run_id=parts["id"], offline=bool(parts["offline"]), age_s=now - written[folder])
+
+
+def _open_files(pid: int) -> list[str]:
+    with suppress(psutil.Error, OSError):
+        return [file.path for file in psutil.Process(pid).open_files() if "wandb" in file.path]
+    return []
+
+
+def _last_write(folder: Path) -> float:
+    with suppress(OSError):
+        files = [file for pattern in _LIVE_FILES for file in folder.glob(pattern)] or list(folder.iterdir())
+        return max(path.stat().st_mtime for path in files or [folder])
+    return 0

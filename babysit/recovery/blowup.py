@@ -1,0 +1,69 @@
+"""Where a loss began to climb, and which checkpoints predate that."""
+
+import math
+from statistics import median_low
+
+from babysit.model.checkpoint import Checkpoint
+from babysit.model.log import Series
+from babysit.model.snapshot import Run
+
+_RECENT = 200
+
+
+def _smoothed(loss: Series) -> list[float]:
+    values = [value if math.isfinite(value) else math.inf for value in loss.values]
+    # Transformers prints 0 in place of NaN.
+    for at in range(len(values) - 1, 0, -1):
+        if values[at] not in (0, math.inf):
+            break
+        values[at] = math.inf
+    if len(values) < 20:
+        return values
+    return [
+        value if value == math.inf else median_low(values[max(at - 1, 0) : at + 2]) for at, value in enumerate(values)
+    ]
+
+
+def _ceiling(values: list[float]) -> float:
+    """The highest loss that still counts as the run's normal level."""
+    recent = min(values[-_RECENT:])
+    low = recent if recent <= values[0] else min(values)
+    return low + max(0.5 * abs(low), 0.1 * (values[0] - low)) if math.isfinite(values[0]) else low
+
+
+def is_climbing(loss: Series | None) -> bool:
+    if not loss or not loss.values:
+        return False
+    values = _smoothed(loss)
+    return values[-1] == math.inf or values[-1] > _ceiling(values)
+
+
+def last_good_reading(loss: Series) -> int | None:
+    """The index of the reading from which the loss climbed to where it is now; None if it was never finite."""
+    values = _smoothed(loss)
+    ceiling = _ceiling(values)
+    at = next((at for at in reversed(range(len(values))) if values[at] <= ceiling and values[at] < math.inf), None)
+    if at is not None and at + 1 < len(values) and values[at + 1] < math.inf:
+        while at > 0 and values[at - 1] < values[at]:
+            at -= 1
+    return at
+
+
+def predates(checkpoint: Checkpoint, run: Run, reading: int | None) -> bool | None:
+    """Whether a checkpoint was written no later than a reading of the loss; None if there is no telling."""
+    if run.job.started_at and checkpoint.modified < run.job.started_at:
+        return True
+    loss, contents = run.loss, checkpoint.contents
+    if loss is None or reading is None:
+        return None if loss is None else False
+    step, epoch = loss.steps[reading], loss.epochs[reading]
+    if contents.step is not None and step is not None:
+        return contents.step <= step
+    next_line = loss.lines[reading + 1] if reading + 1 < len(loss.lines) else math.inf
+    seen_at = checkpoint.seen_at_line if checkpoint.seen_in_attempt == run.attempt.number else None
+    if seen_at is not None and next_line is not None and seen_at <= next_line:
+        return True
+    # A stored epoch may count from 0 where the log counts from 1, so an equal one settles nothing.
+    if contents.epoch is not None and epoch is not None and contents.epoch != epoch:
+        return contents.epoch < epoch
+    return None

@@ -1,0 +1,59 @@
+"""One run in the hands of its one writer, for one turn of the loop."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from babysit.config.project import Project
+from babysit.jobs.backend import Backend
+from babysit.model.config import RunConfig
+from babysit.model.finding import Verdict
+from babysit.model.job import Job, Launch
+from babysit.model.plan import Action
+from babysit.model.record import RunRecord
+from babysit.model.snapshot import Run
+from babysit.observe.records import launch_of
+from babysit.state.store import RunFolder
+
+_MOST_ACTIONS = 100
+
+
+@dataclass(kw_only=True)
+class Case:
+    project: Project
+    config: RunConfig
+    folder: RunFolder
+    backends: Mapping[str, Backend]
+    record: RunRecord
+    run: Run
+    verdict: Verdict
+    now: float
+    passing: list[Action] = field(default_factory=list)  # for this turn's report only: plans and waits
+    notices: list[str] = field(default_factory=list)  # from `notify` steps
+
+    @property
+    def launch(self) -> Launch | None:
+        return launch_of(self.record, self.config, self.project.root)
+
+    def update(self, **changes: Any) -> None:
+        """Saves at once: what comes next may rely on it having been written."""
+        record = replace(self.record, **changes)
+        if record != self.record:
+            self.folder.save(record)
+            self.record = record
+
+    def action(self, action_id: str) -> Action | None:
+        return next((action for action in self.record.actions if action.id == action_id), None)
+
+    def with_action(self, action: Action) -> tuple[Action, ...]:
+        """The run's actions, with this one added or brought up to date."""
+        actions = {earlier.id: earlier for earlier in self.record.actions} | {action.id: action}
+        return tuple(actions.values())[-_MOST_ACTIONS:]
+
+    def job_now(self) -> Job:
+        """The job as it is this instant, which may differ from the look that this turn began with."""
+        if self.record.handle is None:
+            return Job(state="gone")
+        job, handle = self.backends[self.record.handle.backend].status(self.record.handle)
+        self.update(handle=handle)
+        return job

@@ -1,0 +1,100 @@
+"""The safety promises that decide whether a job may be started again. Each raises Refusal."""
+
+import shutil
+from pathlib import Path
+
+from babysit.jobs.backend import Search
+from babysit.model.errors import Refusal
+from babysit.model.job import Launch
+from babysit.model.plan import Changes, Plan
+from babysit.model.snapshot import Run
+from babysit.model.units import format_size
+from babysit.observe.code import changed_files
+from babysit.observe.discover import is_job_of
+from babysit.observe.look import STOPPED_FOR_REPAIR
+from babysit.recovery.case import Case
+
+DEFAULT_MAX_RESTARTS = 3
+_PERMISSION_FOR = {"lr": "lr", "batch_size": "batch", "grad_accum": "batch", "eval_batch_size": "batch"}
+
+
+def position(run: Run) -> tuple[float, float]:
+    step, epoch = run.progress.step, run.progress.epoch
+    return -1 if step is None else step, -1 if epoch is None else epoch
+
+
+def restarts_without_progress(case: Case) -> int:
+    (step, epoch), (best_step, best_epoch) = position(case.run), case.record.best_position
+    return 0 if step > best_step or epoch > best_epoch else case.record.restarts
+
+
+def known_launch(case: Case) -> Launch:
+    if distrust := case.folder.store.distrust():
+        raise Refusal(distrust)
+    if case.launch is None:
+        raise Refusal(
+            "babysit never saw this job alive, so it does not know its command. "
+            f"Add `runs: {{{case.run.name}: {{command: YOUR COMMAND}}}}` to babysit.yaml"
+        )
+    if case.run.job.state == "unknown":
+        raise Refusal(f"the job may still be running: {case.run.job.reason}")
+    if case.verdict.state == "finished":
+        raise Refusal("the run has finished")
+    return case.launch
+
+
+def require_not_stopped(case: Case) -> None:
+    who = case.record.stopped_by or ("a STOP file" if case.run.stop_file else case.run.stopped_by)
+    if case.verdict.meant or who not in (None, STOPPED_FOR_REPAIR):
+        raise Refusal(f"it was stopped on purpose{f', by {who}' if who else ''}; `babysit restart` resumes it")
+
+
+def require_automatic_restart(case: Case, changes: Changes) -> None:
+    require_not_stopped(case)
+    allowed = case.config.allow
+    for needed in ("restart", *(_PERMISSION_FOR[knob] for knob in changes if knob in _PERMISSION_FOR)):
+        if needed not in allowed:
+            raise Refusal(f"`{needed}` is not in this run's `allow` list in babysit.yaml")
+    limits = (case.record.options.max_restarts, case.config.max_restarts, DEFAULT_MAX_RESTARTS)
+    budget = next(limit for limit in limits if limit is not None)
+    if restarts_without_progress(case) >= budget:
+        raise Refusal(f"the restart budget is used up: {budget} restarts without passing the best step so far")
+    if "changed-code" not in allowed and (changed := changed_files(case.record.code)):
+        raise Refusal(
+            f"{', '.join(Path(file).name for file in changed)} changed since the launch. Run `babysit restart` to "
+            "resume with the new code, or add `changed-code` to this run's `allow` list"
+        )
+
+
+def require_launchable(case: Case, plan: Plan) -> None:
+    """What would otherwise come to light only after a live job had been stopped."""
+    assert plan.launch
+    program, cwd = plan.launch.argv[0], Path(plan.launch.cwd)
+    if not cwd.is_dir():
+        raise Refusal(f"the job's working directory {cwd} is gone")
+    if not shutil.which(str(cwd / program) if "/" in program else program, path=plan.launch.env.get("PATH")):
+        raise Refusal(f"{program} cannot be found or is not executable")
+    if plan.rollback and plan.rollback.staged:
+        needed = plan.rollback.source.size * (1 + (plan.rollback.staged != plan.rollback.resume_path))
+        free = shutil.disk_usage(case.project.root).free
+        if free < needed + plan.rollback.source.size:
+            raise Refusal(f"copying the checkpoint needs {format_size(needed)}, and only {format_size(free)} is free")
+
+
+def require_no_twin(case: Case, launch: Launch) -> None:
+    """Somebody may have started the job again by hand, perhaps into another log."""
+    record, run = case.record, case.run
+    last_write = case.now - (run.log_age_s or 0)
+    for found in case.backends[launch.backend].find(Search(root=case.project.root, logs=(Path(record.log),))):
+        if is_job_of(record, found):
+            continue
+        arguments = found.launch.argv[1:]
+        same_command = found.launch.cwd == launch.cwd and set(run.command[1:]) <= set(arguments)
+        same_folder = run.run_dir and any(str(Path(found.launch.cwd, word)) == run.run_dir for word in arguments)
+        newer = record.handle is None or (found.handle.started_at or 0) >= last_write - 2
+        resumes = same_folder and run.command[1:2] == arguments[:1]
+        if (found.launch.log == record.log and arguments[:1] == run.command[1:2]) or (
+            newer and (same_command or resumes)
+        ):
+            who = found.handle.job_id or (found.handle.root and f"pid {found.handle.root.pid}")
+            raise Refusal(f"another copy of the job is already running ({who})")

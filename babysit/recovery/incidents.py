@@ -1,0 +1,94 @@
+"""Keeps one issue file per incident up to date."""
+
+import time
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+from babysit.model.finding import Finding
+from babysit.model.plan import Action
+from babysit.model.snapshot import Run
+from babysit.recovery.case import Case
+from babysit.report.issues import is_open, new_issue, with_entries, with_status
+from babysit.report.text import describe_action
+from babysit.state.files import write_atomically
+from babysit.state.store import slug
+
+FOLDER = "issues"
+_SOURCE_CONTEXT = 3
+
+
+def open_issue(case: Case, incident: str, finding: Finding) -> str | None:
+    """Writes the incident's file, or reopens it. Returns its path in the project; None if it cannot be written."""
+    known = case.record.issues.get(incident)
+    name = known or _free_name(case, incident)
+    path = case.project.root / name
+    try:
+        case.update(issues=case.record.issues | {incident: name})
+        if path.exists():
+            lines = "".join(f" (line {quote.line})" for quote in finding.evidence[:1] if quote.line)
+            entry = f"Seen again in attempt {case.run.attempt.number}: {finding.message}{lines}"
+            text = with_status(with_entries(_read(path), "Symptom", [entry]), "open", case.now)
+        else:
+            path.parent.mkdir(exist_ok=True)
+            rule = case.project.rules[finding.rule]
+            text = new_issue(path.stem, finding, rule, case.run, _details(case.run, finding), case.now)
+        write_atomically(path, text)
+    except OSError:
+        return None
+    return name
+
+
+def record_action(case: Case, action: Action, files: list[str]) -> None:
+    if action.issue:
+        when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(action.time))
+        entry = f"{when}: {describe_action(action).removesuffix(f'; see {action.issue}')}"
+        entry = entry.removesuffix(f": see {action.issue}")
+        _amend(case, action.issue, entry, files, "resolved" if action.outcome == "verified" else "open")
+
+
+def resolve_open_issues(case: Case) -> None:
+    for name in case.record.issues.values():
+        with suppress(OSError):
+            if is_open(_read(case.project.root / name)):
+                _amend(case, name, "The run went on to end soundly.", [], "resolved")
+
+
+def _amend(case: Case, name: str, entry: str, files: list[str], status: str) -> None:
+    path = case.project.root / name
+    with suppress(OSError):  # a full disk or a deleted file must not stop a repair
+        text = with_entries(with_entries(_read(path), "Fix", [entry]), "Files Modified", files)
+        write_atomically(path, with_status(text, status, case.now))
+
+
+def _read(path: Path) -> str:
+    return path.read_bytes().decode("utf-8", "surrogateescape")
+
+
+def _free_name(case: Case, incident: str) -> str:
+    stem = f"{FOLDER}/{slug(incident)}-in-{slug(case.run.name)}".lower()
+    names = (f"{stem}.md" if number == 1 else f"{stem}-{number}.md" for number in count(1))
+    return next(name for name in names if not (case.project.root / name).exists())
+
+
+def _details(run: Run, finding: Finding) -> dict[str, list[str]]:
+    details = {"Where each process was stuck": list(run.trends.stacks)} if run.trends.stacks and run.job.live else {}
+    unhandled = [traceback for traceback in run.attempt.tracebacks if not traceback.trained_after]
+    quoted = [traceback for traceback in unhandled if traceback.evidence in finding.evidence]
+    for traceback in (quoted or unhandled)[:1] if finding.from_error else ():
+        frames = [f"{frame.file}:{frame.line} in {frame.function}: {frame.source}" for frame in traceback.frames]
+        details["Traceback"] = [*frames[-25:], f"{traceback.exception}: {traceback.message}"]
+        if (frame := traceback.user_frame) and (source := _source(Path(run.cwd or "."), frame.file, frame.line)):
+            details[f"Source around {Path(frame.file).name}:{frame.line}"] = source
+    return details
+
+
+def _source(cwd: Path, file: str, line: int) -> list[str]:
+    """The path comes from the log, so only the project's own Python files are quoted."""
+    with suppress(OSError, RuntimeError, ValueError):
+        path = (cwd / file).resolve()
+        if path.suffix == ".py" and path.is_relative_to(cwd) and path.is_file():
+            numbered = list(enumerate(path.read_text(errors="replace").splitlines(), 1))
+            around = numbered[max(line - 1 - _SOURCE_CONTEXT, 0) : line + _SOURCE_CONTEXT]
+            return [f"{'>' if number == line else ' '}{number:5} {text[:200]}" for number, text in around]
+    return []

@@ -1,0 +1,175 @@
+"""Carries a plan out, one step after another, saving its place before each."""
+
+import os
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import replace
+from pathlib import Path
+
+from babysit.checkpoints.catalog import version_of
+from babysit.checkpoints.find import describe
+from babysit.checkpoints.stage import stage
+from babysit.model.errors import BabysitError, Refusal
+from babysit.model.plan import Action, Outcome, Plan, Rollback
+from babysit.model.playbook import Step, Stop
+from babysit.model.record import Journal
+from babysit.recovery import incidents, placement, steps
+from babysit.recovery.case import Case
+from babysit.recovery.verify import prove
+
+_STAGING_PATIENCE_S = 0.3
+
+
+class _Overwritten(Refusal):
+    """The live job replaced the checkpoint that was being copied. A new plan will pick another."""
+
+
+def action_for(case: Case, plan: Plan, outcome: Outcome) -> Action:
+    path = plan.rollback.resume_path if plan.rollback else None
+    return Action(
+        id=plan.id,
+        playbook=plan.playbook,
+        run=case.run.name,
+        rule=plan.finding.rule if plan.finding else None,
+        outcome=outcome,
+        changes=plan.changes,
+        checkpoint=path and path.removeprefix(f"{case.project.root}/"),
+        command=plan.launch.argv if plan.launch else (),
+        notes=plan.notes,
+        time=case.now,
+    )
+
+
+class Stepper:
+    def __init__(self, copier: ThreadPoolExecutor) -> None:
+        self._copier = copier
+        self._staging: dict[str, Future[None]] = {}
+
+    def begin(self, case: Case, plan: Plan, stop_file: str | None = None) -> None:
+        journal = Journal(plan=replace(plan, made_at=case.now), step_began=case.now, stop_file=stop_file)
+        if plan.playbook == steps.FIRST_LAUNCH:
+            case.update(journal=journal)
+            return
+        answered = case.record.answered | ({plan.finding.key: plan.id} if plan.finding else {})
+        case.update(journal=journal, actions=case.with_action(action_for(case, plan, "pending")), answered=answered)
+
+    def advance(self, case: Case) -> None:
+        """Takes every step that can be taken now."""
+        journal = case.record.journal
+        if journal is None:
+            return
+        try:
+            waiting = self._take_steps(case)
+        except _Overwritten:
+            answered = {key: answer for key, answer in case.record.answered.items() if answer != journal.plan.id}
+            actions = tuple(action for action in case.record.actions if action.id != journal.plan.id)
+            case.update(journal=None, actions=actions, answered=answered)
+        except (BabysitError, OSError) as problem:
+            if journal.plan.playbook == steps.FIRST_LAUNCH:
+                case.update(journal=None)
+                raise
+            self.conclude(case, "refused" if isinstance(problem, Refusal) else "failed", str(problem))
+        else:
+            action = case.action(journal.plan.id)
+            if waiting is None:
+                self.conclude(case, None, None)
+            elif action and action.outcome == "pending":
+                case.update(actions=case.with_action(replace(action, reason=waiting)))
+
+    def refuse(self, case: Case, reason: str) -> None:
+        assert case.record.journal
+        self._open_issue(case, case.record.journal.plan)
+        self.conclude(case, "refused", reason)
+
+    def conclude(self, case: Case, outcome: Outcome | None, reason: str | None) -> None:
+        """Ends the journal. Without an outcome, the steps all went well."""
+        assert case.record.journal
+        plan, action = case.record.journal.plan, case.action(case.record.journal.plan.id)
+        if action is None:
+            case.update(journal=None)
+            return
+        if outcome:
+            action = replace(action, outcome=outcome, reason=reason)
+            if case.record.journal.launched_at is None:
+                action = replace(action, changes={}, checkpoint=None, command=())
+        elif action.outcome == "pending":
+            action = replace(action, reason=None, outcome="reported")
+            if plan.launch:
+                action = replace(action, outcome="unverified", reason="the playbook has no `verify` step")
+            elif any(step.stop for step in plan.steps):
+                action = replace(action, outcome="verified", reason="every process of the job has ended")
+        incidents.record_action(case, action, placement.files_touched(case, plan) if case.record.journal.placed else [])
+        case.update(journal=None, actions=case.with_action(action))
+
+    def _take_steps(self, case: Case) -> str | None:
+        while journal := case.record.journal:
+            plan = journal.plan
+            if not journal.staged:
+                if not self._staged(plan):
+                    return "copying the checkpoint"
+                self._open_issue(case, plan)
+                case.update(journal=replace(journal, staged=True, step_began=case.now))
+                continue
+            if journal.step >= len(plan.steps):
+                break
+            step = plan.steps[journal.step]
+            take = _verify if step.verify else steps.ACTING.get(step.kinds[0])
+            if take and (waiting := take(case, journal, step)):
+                return waiting
+            if (after := case.record.journal) and after.plan == plan:
+                case.update(journal=replace(after, step=after.step + 1, step_began=case.now, signalled=False))
+        return None
+
+    def _open_issue(self, case: Case, plan: Plan) -> None:
+        """Before the job is touched, while the evidence is still the latest attempt."""
+        action = case.action(plan.id)
+        if action and plan.finding and plan.incident and any(step.write_issue for step in plan.steps):
+            issue = case.record.issues.get(plan.incident) if plan.by_hand else None
+            action = replace(action, issue=issue or incidents.open_issue(case, plan.incident, plan.finding))
+            case.update(actions=case.with_action(action))
+
+    def _staged(self, plan: Plan) -> bool:
+        """A large copy goes on in the background, so that it holds up no other run."""
+        if plan.rollback is None or plan.rollback.staged is None:
+            return True
+        if plan.id not in self._staging:
+            self._staging[plan.id] = self._copier.submit(_stage, plan.rollback)
+        if not wait([self._staging[plan.id]], timeout=_STAGING_PATIENCE_S).done:
+            return False
+        self._staging.pop(plan.id).result()
+        return True
+
+
+def _stage(back: Rollback) -> None:
+    assert back.staged
+    try:
+        stage(Path(back.source.path), Path(back.staged), lr_factor=back.lr_factor, batch_size=back.batch_size)
+    finally:
+        source = back.source
+        if (
+            (version_of(describe(source.path)) != version_of(source))
+            if source.copy_of is None
+            else not os.path.exists(source.path)
+        ):
+            raise _Overwritten(source.path)
+
+
+def _verify(case: Case, journal: Journal, step: Step) -> str | None:
+    plan, action, handle = journal.plan, case.action(journal.plan.id), case.record.handle
+    assert step.verify and action
+    launched_at = journal.launched_at or journal.step_began
+    fresh = not plan.launch or case.run.attempt.launch_id == plan.id or bool(handle and handle.logs)
+    if not fresh and case.run.job.state != "gone" and case.now - launched_at < step.verify.timeout:
+        return "waiting for the relaunched job's first output"
+    proof = prove(plan, step.verify, case.run, case.verdict, launched_at, case.now)
+    if proof.outcome == "pending":
+        return proof.reason
+    if proof.outcome == "failed" and not proof.started_over:
+        raise steps.StepFailed(proof.reason)
+    actions = case.with_action(replace(action, outcome=proof.outcome, reason=proof.reason))
+    if proof.started_over:
+        # Left running, it would overwrite the checkpoints that hold the progress.
+        undo = replace(journal, plan=replace(plan, steps=(Step(stop=Stop()),)), step=0, step_began=case.now)
+        case.update(actions=actions, journal=undo, stopped_by="babysit, because it did not resume")
+    else:
+        case.update(actions=actions)
+    return None

@@ -1,0 +1,168 @@
+"""The steps that act. Each returns at once: None when it is done, else what it is waiting for.
+
+Every step can be taken twice, so whichever babysit next holds the run's lock can carry on.
+"""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from babysit.engine.expressions import MissingData, evaluate
+from babysit.launch.infer import infer
+from babysit.model.errors import BabysitError, Refusal
+from babysit.model.job import Handle, Launch
+from babysit.model.playbook import Step
+from babysit.model.record import Journal
+from babysit.model.units import format_duration
+from babysit.observe.code import fingerprints, git_state
+from babysit.recovery import guards, placement
+from babysit.recovery.case import Case
+from babysit.recovery.planner import expression_names
+
+FIRST_LAUNCH = "start"
+_KILL_WAIT_S = 120
+_GPU_WAIT_S = 30
+
+
+class StepFailed(BabysitError):
+    pass
+
+
+def stop(case: Case, journal: Journal, step: Step) -> str | None:
+    assert step.stop
+    job, waited, handle = case.job_now(), case.now - journal.step_began, case.record.handle
+    if job.state == "unknown":
+        return f"cannot tell whether the job has stopped: {job.reason}"
+    polite = step.stop.polite if case.run.recipe.knows_stop_file and journal.stop_file else 0
+    if handle is None or not (job.live or job.pids):
+        if journal.stop_file:
+            Path(journal.stop_file).unlink(missing_ok=True)
+        held = {pid for gpu in case.run.machine.gpus or () for pid in gpu.processes or ()}
+        ours = {str(process.pid) for process in (handle.root, *handle.members) if process} if handle else set()
+        return (
+            "waiting for its GPU memory to be freed"
+            if journal.signalled and held & ours and waited < _GPU_WAIT_S
+            else None
+        )
+    if waited < polite and journal.stop_file:
+        Path(journal.stop_file).touch()
+        return "asked the job to stop through its STOP file"
+    if waited > polite + step.stop.grace + _KILL_WAIT_S:
+        raise StepFailed(f"the job has not ended although it was killed (pids {list(job.pids)})")
+    if job.live and case.record.hits_at_stop is None:
+        case.update(hits_at_stop=tuple(case.run.attempt.hits))
+    # What is left of a dead job, such as loader workers, has nothing to save.
+    if waited >= polite + step.stop.grace or not job.live:
+        case.backends[handle.backend].stop(handle, "kill")
+    elif not journal.signalled:
+        case.backends[handle.backend].stop(handle, step.stop.signal)
+    case.update(journal=replace(journal, signalled=True))
+    return "stopping the job"
+
+
+def wait_for(case: Case, journal: Journal, step: Step) -> str | None:
+    assert step.wait_for
+    playbook = case.project.playbooks.get(journal.plan.playbook)
+    with suppress(MissingData):
+        if not playbook or evaluate(step.wait_for.condition, expression_names(case, playbook, journal.plan.finding)):
+            return None
+    if case.now - journal.step_began > step.wait_for.timeout:
+        raise StepFailed(f"gave up after waiting {format_duration(step.wait_for.timeout)} for {step.wait_for.what}")
+    return f"waiting for {step.wait_for.what}"
+
+
+def launch(case: Case, journal: Journal, step: Step) -> str | None:
+    plan, receipt = journal.plan, case.folder.receipt(journal.plan.id)
+    assert plan.launch
+    backend = case.backends[plan.launch.backend]
+    if journal.launched_at is not None:
+        return None
+    handle = backend.started(receipt)
+    if handle is None:
+        if 0 <= case.now - journal.step_began < plan.delay_s:
+            return f"backing off for {format_duration(plan.delay_s)}"
+        _require_clear_way(case, journal)
+        if not journal.placed:
+            scales = (*case.record.lr_scales, (case.now, plan.lr_scale)) if plan.lr_scale else case.record.lr_scales
+            placement.place(case, plan)
+            journal = replace(journal, placed=True)
+            case.update(journal=journal, lr_scales=scales[-50:], resumed_from=placement.resumed_copy(case, plan))
+        handle = backend.start(plan.launch, receipt)
+    _record_launch(case, journal, plan.launch, handle)
+    return "relaunched; waiting for training to advance"
+
+
+def _require_clear_way(case: Case, journal: Journal) -> None:
+    assert journal.plan.launch
+    if distrust := case.folder.store.distrust():
+        raise Refusal(distrust)
+    if case.job_now().state != "gone":
+        raise Refusal("the job is running again, or may be")
+    if case.record.stopped_by:
+        raise Refusal(f"it was stopped by {case.record.stopped_by}")
+    if not journal.plan.by_hand:
+        guards.require_not_stopped(case)
+        if case.now - journal.plan.made_at > 1:
+            guards.require_automatic_restart(case, journal.plan.changes)
+            guards.require_no_twin(case, journal.plan.launch)
+
+
+def _record_launch(case: Case, journal: Journal, launched: Launch, handle: Handle) -> None:
+    record, plan = case.record, journal.plan
+    counted = not plan.by_hand and plan.playbook != FIRST_LAUNCH
+    changes = {name: (record.changes.get(name, change)[0], change[1]) for name, change in plan.changes.items()}
+    (step, epoch), (best_step, best_epoch) = guards.position(case.run), record.best_position
+    outputs = [] if handle.logs else [launched.log, launched.error_log]
+    case.update(
+        journal=replace(journal, launched_at=handle.started_at or case.now),
+        launch=launched,
+        handle=handle,
+        other_logs=tuple(log for log in dict.fromkeys([*record.other_logs, *outputs]) if log and log != record.log),
+        began_at=record.began_at or handle.started_at,
+        code=fingerprints({*record.code, *infer(launched, case.config).code_files}),
+        git=git_state(launched.cwd),
+        changes=record.changes | changes,
+        restarts=guards.restarts_without_progress(case) + 1 if counted else 0,
+        best_position=(-1, -1) if plan.playbook == FIRST_LAUNCH else (max(step, best_step), max(epoch, best_epoch)),
+        stopped_by=None,
+        ended_well=None,
+        ended_at=None,
+        hits_at_stop=None,
+        answered={},
+        wrapped_up=False,
+    )
+
+
+def run_command(case: Case, journal: Journal, step: Step) -> str | None:
+    """Goes through the same receipt as a job, so it runs once even if babysit is killed meanwhile."""
+    assert step.run_command
+    backend, name = case.backends["local"], f"{journal.plan.id}-step{journal.step}"
+    log = case.folder.scratch(journal.plan.id) / f"step{journal.step}.log"
+    env = case.launch.env if case.launch else dict(os.environ)
+    command = Launch(argv=step.run_command.argv, cwd=str(case.project.root), env=env, log=str(log))
+    job, handle = backend.status(backend.start(command, case.folder.receipt(name)))
+    if job.state == "gone":
+        if job.exit_code != 0:
+            raise StepFailed(f"`{command.argv[0]}` exited with status {job.exit_code}; its output is in {log}")
+        return None
+    if case.now - journal.step_began > step.run_command.timeout:
+        backend.stop(handle, "kill")
+        raise StepFailed(f"`{command.argv[0]}` did not end within {format_duration(step.run_command.timeout)}")
+    return f"running `{command.argv[0]}`"
+
+
+def notify(case: Case, journal: Journal, step: Step) -> str | None:
+    assert step.notify
+    case.notices.append(step.notify.message)
+    return None
+
+
+ACTING: dict[str, Callable[[Case, Journal, Step], str | None]] = {
+    "stop": stop,
+    "wait_for": wait_for,
+    "launch": launch,
+    "run_command": run_command,
+    "notify": notify,
+}

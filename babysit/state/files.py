@@ -1,0 +1,46 @@
+"""Versioned JSON files, written by rename."""
+
+import json
+import os
+import threading
+from pathlib import Path
+from typing import Any
+
+from babysit.model.errors import BabysitError
+
+STATE_VERSION = 1
+
+
+class DamagedFile(Exception):
+    pass
+
+
+def write_atomically(path: Path, text: str, *, durable: bool = False) -> None:
+    draft = path.with_name(f".{path.name}.{os.getpid()}.{threading.get_ident()}.tmp")
+    try:
+        with draft.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
+            file.write(text)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_state(path: Path, data: Any, *, durable: bool = False) -> None:
+    write_atomically(path, json.dumps({"version": STATE_VERSION, "data": data}), durable=durable)
+
+
+def read_state(path: Path) -> Any:
+    """None if there is no such file."""
+    try:
+        content = json.loads(path.read_bytes())
+        version, data = int(content["version"]), content["data"]
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return None
+    except (OSError, ValueError, LookupError, TypeError) as problem:
+        raise DamagedFile(f"{path} is damaged: {problem}") from None
+    if version > STATE_VERSION:
+        raise BabysitError(f"{path} was written by a newer babysit (format {version}); upgrade babysit to read it")
+    return data

@@ -1,0 +1,121 @@
+"""The .babysit/ folder of a project, and each run's folder in it."""
+
+import fcntl
+import hashlib
+import os
+import re
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from babysit.model.codec import ShapeError, decode, encode
+from babysit.model.record import RunRecord
+from babysit.state.files import DamagedFile, read_state, write_state
+
+FOLDER = ".babysit"
+
+
+def slug(text: str) -> str:
+    """Text as part of a file name."""
+    return re.sub(r"[^A-Za-z0-9_]+", "-", text).strip("-")[:60] or "run"
+
+
+class Store:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.path = root / FOLDER
+
+    def create(self) -> None:
+        self.path.mkdir(mode=0o700, exist_ok=True)
+        if not (self.path / ".gitignore").exists():
+            (self.path / ".gitignore").write_text("*\n")
+
+    def distrust(self) -> str | None:
+        """Why commands stored here must not be launched, if so."""
+        with suppress(FileNotFoundError):
+            status = self.path.stat()
+            if status.st_uid != os.getuid():
+                return f"{self.path} belongs to another user, so what it holds is not trusted"
+            if stat.S_IMODE(status.st_mode) & 0o077:
+                return f"{self.path} is open to other users, so what it holds is not trusted; run chmod 700 on it"
+        return None
+
+    def id_for(self, log: Path) -> str:
+        """A run is known by its log, which stays the same across attempts."""
+        place = log.relative_to(self.root) if log.is_relative_to(self.root) else log
+        return f"{slug(log.stem)}-{hashlib.sha256(os.fsencode(place)).hexdigest()[:8]}"
+
+    def run(self, run_id: str) -> "RunFolder":
+        return RunFolder(self, self.path / "runs" / run_id)
+
+    def run_ids(self) -> list[str]:
+        with suppress(OSError):
+            return sorted(os.listdir(self.path / "runs"))
+        return []
+
+    def records(self) -> list[RunRecord]:
+        return [record for run_id in self.run_ids() if (record := self.run(run_id).load())]
+
+
+class RunFolder:
+    def __init__(self, store: Store, path: Path) -> None:
+        self.store = store
+        self.path = path
+        self.kept = path / "kept"
+        self.events = path / "events.jsonl"
+        self.damaged = False
+
+    def receipt(self, launch_id: str) -> Path:
+        return self.path / "launches" / launch_id
+
+    def scratch(self, plan_id: str) -> Path:
+        """Holds the copies that one repair makes: the checkpoint and config files that the job resumes from."""
+        return self.path / "repairs" / plan_id
+
+    @contextmanager
+    def lock(self, wait_s: float) -> Iterator[bool]:
+        """Yields whether this process is now the run's one writer. Raises OSError if nothing can be written."""
+        self.store.create()
+        (self.path / "launches").mkdir(parents=True, exist_ok=True)
+        with (self.path / "lock").open("a") as file:
+            deadline = time.monotonic() + wait_s
+            while not (held := _try_lock(file.fileno())) and time.monotonic() < deadline:
+                time.sleep(0.01)
+            yield held
+
+    def load(self) -> RunRecord | None:
+        """The record is stored twice, so that damage to one file loses nothing."""
+        for name in ("record.json", "record.spare.json"):
+            try:
+                if (data := read_state(self.path / name)) is not None:
+                    return decode(RunRecord, data)
+            except (DamagedFile, ShapeError):
+                self.damaged = True
+        return None
+
+    def save(self, record: RunRecord) -> None:
+        data = encode(record)
+        write_state(self.path / "record.json", data, durable=True)
+        with suppress(OSError):
+            write_state(self.path / "record.spare.json", data)
+
+    def load_cache(self, name: str) -> Any:
+        """What can be worked out again: None if it is missing or damaged."""
+        with suppress(DamagedFile):
+            return read_state(self.path / f"{name}.json")
+        return None
+
+    def save_cache(self, name: str, data: Any) -> None:
+        write_state(self.path / f"{name}.json", data)
+
+
+def _try_lock(descriptor: int) -> bool:
+    """The kernel frees the lock when its holder dies, on NFS too."""
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -1,0 +1,19 @@
+version: 1
+id: smaller-batch
+description: >
+  Halves the batch and doubles gradient accumulation, so that the effective batch and the step count stay, then
+  resumes. Where memory ran out during evaluation, halves the evaluation batch instead.
+params:
+  factor: 0.5
+steps:
+  - pick_checkpoint: {which: latest}
+  - when: not (run.in_evaluation and run.recipe.knobs.eval_batch_size)
+    scale_knob: {knob: batch_size, by: params.factor, minimum: 1, compensate: grad_accum}
+  - when: run.in_evaluation and run.recipe.knobs.eval_batch_size
+    scale_knob: {knob: eval_batch_size, by: params.factor, minimum: 1}
+  - when: run.recipe.knobs.auto_batch and run.recipe.knobs.auto_batch.value
+    set_knob: {knob: auto_batch, to: 0}
+  - stop
+  - launch
+  - verify
+  - write_issue

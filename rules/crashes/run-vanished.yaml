@@ -1,0 +1,35 @@
+version: 1
+id: run-vanished
+severity: critical
+description: |
+  The job's process is gone, and its log has no ending. It was killed, or the machine went down. Where the run is not
+  known to be short of its total, it may have finished without a word, so this is only a warning.
+when: run.job.state == "gone" and not run.completed and not run.stopped_by
+soften: not run.short_of_total and not run.job.exit_code
+cause: 10
+evidence: [run.attempt.last_advance]
+message: >
+  {% if run.job.exit_code %}The job exited with status {{ run.job.exit_code }}, and its log does not say why.
+  {% else %}No process is writing this log, and it has no ending{{ "" if run.short_of_total else "; it may have finished" }}.
+  {% endif %}
+advice: If it is not done, `babysit restart` resumes it from its checkpoint.
+playbook: restart-with-resume
+tests:
+  - name: gone at epoch 7 of 40
+    log: "Epoch 7/40: train loss = 0.4"
+    run: {job: {state: gone}}
+    severity: critical
+  - name: gone with no known total
+    log: "Epoch 7: train loss = 0.4"
+    run: {job: {state: gone}}
+    severity: warning
+  - name: reached its total without a word
+    log: "Epoch 40/40: train loss = 0.4"
+    run: {job: {state: gone}}
+    fires: false
+  - name: obeyed a STOP file
+    log: |
+      Epoch 7/40: train loss = 0.4
+      Stop file detected
+    run: {job: {state: gone}}
+    fires: false

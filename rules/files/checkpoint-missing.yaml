@@ -1,0 +1,20 @@
+version: 1
+id: checkpoint-missing
+severity: warning
+description: The run has trained for more than an epoch and saved no checkpoint. A crash now would lose all of it.
+params:
+  epochs: 1
+needs: [run.checkpoints, run.progress.epoch]
+let:
+  every: (run.recipe.limits.save_every and run.recipe.limits.save_every.value) or 0
+when: run.job.live and not run.checkpoints and run.progress.epoch > [params.epochs, every] | max
+message: There is no checkpoint at epoch {{ run.progress.epoch | number }}{{ " in " ~ run.run_dir if run.run_dir else "" }}.
+advice: Make the script save one. If it does, name the folder under `checkpoints` in babysit.yaml.
+playbook: report
+tests:
+  - {name: epoch 2, log: "Epoch 2: train loss = 0.5", run: {job: {state: alive}, checkpoints: []}}
+  - {name: epoch 1, log: "Epoch 1: train loss = 0.5", run: {job: {state: alive}, checkpoints: []}, fires: false}
+  - name: there is one
+    log: "Epoch 2: train loss = 0.5"
+    run: {job: {state: alive}, checkpoints: [{path: last.pt}]}
+    fires: false

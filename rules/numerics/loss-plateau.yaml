@@ -1,0 +1,23 @@
+version: 1
+id: loss-plateau
+severity: warning
+description: The training loss has stopped moving. The run has converged, or its learning rate is too low.
+params:
+  epochs: 5
+  percent: 0.1
+needs: [run.loss]
+let:
+  recent: run.loss.by_epoch[-(params.epochs | int):] | finite
+when: >
+  not run.completed and recent | length >= params.epochs
+  and (recent | max) - (recent | min) < (recent[0] | abs) * params.percent / 100
+evidence: [run.loss.latest]
+message: The training loss moved less than {{ params.percent }}% over the last {{ params.epochs }} epochs.
+advice: If it has converged, stop the run. If not, check that the learning rate is above 0 and the weights are not frozen.
+playbook: report
+tests:
+  - name: flat for five epochs
+    generate: "{% for e in range(1, 7) %}Epoch {{ e }}: train loss = 0.500{{ e % 2 }}\n{% endfor %}"
+  - name: still falling by 0.2%
+    generate: "{% for e in range(1, 7) %}Epoch {{ e }}: train loss = {{ 0.5 - e * 0.00025 }}\n{% endfor %}"
+    fires: false
