@@ -17,6 +17,7 @@ class Launch:
     files: dict[str, str] = field(default_factory=dict)  # edited copies that argv names: path -> text
     open_files_limit: int | None = None
     caveats: tuple[str, ...] = ()  # ways in which a relaunch differs from what the user started
+    avoid_nodes: tuple[str, ...] = ()  # nodes that a scheduler must not place it on
 
 
 @dataclass(frozen=True, kw_only=True)
