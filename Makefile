@@ -9,6 +9,9 @@ demo: .venv/.demo
 test: .venv/.dev
 	$(BIN)/pytest -q -n 3 --dist worksteal
 
+test-slurm: .venv/.dev
+	$(BIN)/pytest -q -m slurm tests/slurm
+
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

@@ -3,20 +3,37 @@ id: restart-with-resume
 description: Stops what is left of the job and resumes it, unchanged, from its latest sound checkpoint.
 params:
   recent: 1h
+let:
+  vanished: finding.rule == "run-vanished"
+  searched: finding.facts.rank0_work
+  can_pin: finding.facts.found_batch_size and run.recipe.knobs.batch_size and run.recipe.knobs.auto_batch
 steps:
   # A bare `kill` looks just like a crash, so a job that vanished is restarted only on good grounds.
-  - when: finding.rule == "run-vanished" and not run.short_of_total
-    refuse: {reason: it is not known to be short of its total; `babysit restart` resumes it}
-  - when: finding.rule == "run-vanished" and (run.log_age_s or 0) > params.recent
-    refuse:
-      reason: it last wrote {{ run.log_age_s | duration }} ago, so it may have been given up; `babysit restart` resumes it
-  - when: finding.rule == "run-vanished" and run.job.exit_code
+  - when: vanished and run.job.exit_code
     refuse:
       reason: it exited with status {{ run.job.exit_code }} by itself, which a restart would only repeat
+  - when: vanished and not run.short_of_total
+    refuse:
+      reason: it is not known to be short of its total; `babysit restart` resumes it
+  - when: vanished and (run.log_age_s or 0) > params.recent
+    refuse:
+      reason: it last wrote {{ run.log_age_s | duration }} ago and may have been given up; `babysit restart` resumes it
+  - when: finding.facts.at_start_up
+    refuse:
+      reason: it failed while starting up, which points to its configuration; a restart would only repeat that
+  - when: searched and not can_pin
+    refuse:
+      reason: >
+        the other ranks timed out while rank 0 worked alone, and a restart would repeat that. Find the batch size on
+        one GPU, pin it, and turn the search off
   - when: finding.rule != "checkpoint-corrupt"
     pick_checkpoint: {which: latest}
   - when: finding.rule == "checkpoint-corrupt"
     pick_checkpoint: {which: before-failed-load}
+  - when: searched
+    set_knob: {knob: batch_size, to: finding.facts.found_batch_size}
+  - when: searched
+    set_knob: {knob: auto_batch, to: 0}
   - stop
   - launch
   - verify

@@ -5,11 +5,13 @@ description: >
   resumes. Where memory ran out during evaluation, halves the evaluation batch instead.
 params:
   factor: 0.5
+let:
+  in_evaluation: run.in_evaluation and run.recipe.knobs.eval_batch_size
 steps:
   - pick_checkpoint: {which: latest}
-  - when: not (run.in_evaluation and run.recipe.knobs.eval_batch_size)
+  - when: not in_evaluation
     scale_knob: {knob: batch_size, by: params.factor, minimum: 1, compensate: grad_accum}
-  - when: run.in_evaluation and run.recipe.knobs.eval_batch_size
+  - when: in_evaluation
     scale_knob: {knob: eval_batch_size, by: params.factor, minimum: 1}
   - when: run.recipe.knobs.auto_batch and run.recipe.knobs.auto_batch.value
     set_knob: {knob: auto_batch, to: 0}

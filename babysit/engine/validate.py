@@ -18,7 +18,9 @@ from babysit.model.rule import Rule
 from babysit.model.snapshot import Run
 
 RULE_NAMES = frozenset({"run", "params", "now", "match", "hit", "clues", "item", "range"})
-PLAYBOOK_NAMES = frozenset({"run", "params", "now", "finding", "env", "uses", "free_port", "range"})
+PLAYBOOK_NAMES = frozenset(
+    {"run", "params", "now", "finding", "env", "uses", "waited", "free_port", "twin", "can_open_more_files", "range"}
+)
 _TYPED_NAMES: dict[str, Any] = {"run": Run, "finding": Finding}
 
 
@@ -61,7 +63,9 @@ def _validate_rule(project: Project, rule: Rule, document: Document) -> None:
 
 
 def _validate_playbook(project: Project, playbook: Playbook, document: Document) -> None:
-    names = {*PLAYBOOK_NAMES, *playbook.params}
+    names = {*PLAYBOOK_NAMES, *playbook.params, *playbook.let}
+    for name, source in playbook.let.items():
+        _check_template(document, ("let", name), _as_template(source), names, playbook.params)
     _check_rule_ids(project, document, "follows_up", playbook.follows_up)
     if escalate := playbook.escalate:
         if escalate.to not in project.playbooks:

@@ -54,6 +54,7 @@ class WaitFor:
 @dataclass(frozen=True, kw_only=True)
 class Start:
     open_files: Literal["same", "maximum"] = "same"
+    avoid_nodes: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,6 +119,7 @@ class Playbook:
     id: str
     description: str = ""
     params: dict[str, Any] = field(default_factory=dict)
+    let: dict[str, str] = field(default_factory=dict)
     steps: tuple[Step, ...]
     escalate: Escalate | None = None
     follows_up: tuple[str, ...] = ()  # rules that mean "it did not help" when they fire after this playbook

@@ -35,6 +35,13 @@ class Case:
     def launch(self) -> Launch | None:
         return launch_of(self.record, self.config, self.project.root)
 
+    @property
+    def relaunches(self) -> list[Action]:
+        """The actions that started the job again since the user last started it."""
+        return [
+            action for action in self.record.actions if action.command and action.time >= (self.record.began_at or 0)
+        ]
+
     def update(self, **changes: Any) -> None:
         """Saves at once: what comes next may rely on it having been written."""
         record = replace(self.record, **changes)

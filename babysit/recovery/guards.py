@@ -82,19 +82,26 @@ def require_launchable(case: Case, plan: Plan) -> None:
 
 
 def require_no_twin(case: Case, launch: Launch) -> None:
-    """Somebody may have started the job again by hand, perhaps into another log."""
+    if twin := find_twin(case, launch):
+        raise Refusal(f"another copy of the job is already running ({twin})")
+
+
+def find_twin(case: Case, launch: Launch, *, however_old: bool = False) -> str | None:
+    """Somebody may have started the job again by hand, perhaps into another log.
+
+    The same command that was already running beside this job is another experiment, told apart by its environment.
+    """
     record, run = case.record, case.run
     last_write = case.now - (run.log_age_s or 0)
+    ours = set((record.command or run.command)[1:])
     for found in case.backends[launch.backend].find(Search(root=case.project.root, logs=(Path(record.log),))):
         if is_job_of(record, found):
             continue
         arguments = found.launch.argv[1:]
-        same_command = found.launch.cwd == launch.cwd and set(run.command[1:]) <= set(arguments)
-        same_folder = run.run_dir and any(str(Path(found.launch.cwd, word)) == run.run_dir for word in arguments)
-        newer = record.handle is None or (found.handle.started_at or 0) >= last_write - 2
-        resumes = same_folder and run.command[1:2] == arguments[:1]
-        if (found.launch.log == record.log and arguments[:1] == run.command[1:2]) or (
-            newer and (same_command or resumes)
-        ):
-            who = found.handle.job_id or (found.handle.root and f"pid {found.handle.root.pid}")
-            raise Refusal(f"another copy of the job is already running ({who})")
+        same_script = arguments[:1] == run.command[1:2]
+        same_command = found.launch.cwd == launch.cwd and same_script and ours <= set(arguments)
+        same_folder = same_script and any(str(Path(found.launch.cwd, word)) == run.run_dir for word in arguments)
+        newer = however_old or record.handle is None or (found.handle.started_at or 0) >= last_write - 2
+        if (same_script and found.launch.log == record.log) or (newer and (same_command or same_folder)):
+            return f"job {found.handle.job_id}" if found.handle.root is None else f"pid {found.handle.root.pid}"
+    return None

@@ -2,52 +2,27 @@
 
 import math
 import os
-import socket
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from babysit.checkpoints.catalog import with_contents
 from babysit.checkpoints.find import run_folder_of
 from babysit.checkpoints.keep import kept_copies
-from babysit.config.project import param_value
 from babysit.engine.expressions import evaluate, render
 from babysit.launch.rewrite import rewrite
 from babysit.model.checkpoint import Checkpoint
 from babysit.model.errors import Refusal
 from babysit.model.finding import Finding
 from babysit.model.job import Launch
-from babysit.model.plan import Action, Baseline, Changes, Plan, Rollback
+from babysit.model.plan import Baseline, Changes, Plan, Rollback
 from babysit.model.playbook import Playbook, ScaleKnob, SetEnv, Step
 from babysit.observe.code import git_state
 from babysit.recovery import guards, rollback
 from babysit.recovery.case import Case
+from babysit.recovery.names import expression_names
 
 FIRST_BACK_OFF_S = 5
 _HIGH_OPEN_FILES_LIMIT = 1 << 20
-
-
-def expression_names(case: Case, playbook: Playbook, finding: Finding | None) -> dict[str, Any]:
-    params = {name: param_value(value) for name, value in playbook.params.items()}
-    return params | {
-        "run": case.run,
-        "finding": finding,
-        "params": params,
-        "now": case.now,
-        "env": case.launch.env if case.launch else {},
-        "uses": sum(action.playbook == playbook.id and bool(action.command) for action in this_runs_actions(case)),
-        "free_port": _free_port,
-    }
-
-
-def this_runs_actions(case: Case) -> list[Action]:
-    return [action for action in case.record.actions if action.time >= (case.record.began_at or 0)]
-
-
-def _free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
 
 
 class Planner:
@@ -182,7 +157,8 @@ class Planner:
 
     def _set_env(self, step: SetEnv) -> None:
         before, value = self._names["env"].get(step.name), render(step.value, self._names)
-        if step.merge and (present := self._env.get(step.name, before)):
+        if step.merge:
+            present = self._env.get(step.name, before) or ""
             options = dict(option.strip().partition(":")[::2] for option in f"{present},{value}".split(","))
             value = ",".join(f"{key}:{setting}" if setting else key for key, setting in options.items() if key)
         self._env[step.name] = value

@@ -13,14 +13,15 @@ from babysit.engine.expressions import evaluate
 from babysit.model.errors import BabysitError, Refusal
 from babysit.model.finding import Finding
 from babysit.model.job import Launch
-from babysit.model.plan import Action, Plan
+from babysit.model.plan import Plan
 from babysit.model.playbook import PickCheckpoint, Playbook, SetKnob, Start, Step, Stop, Verify, WriteIssue
 from babysit.model.units import format_duration
 from babysit.recovery import guards, incidents
 from babysit.recovery.blowup import is_climbing
 from babysit.recovery.case import Case
 from babysit.recovery.journal import Stepper, action_for
-from babysit.recovery.planner import Planner, expression_names, this_runs_actions
+from babysit.recovery.names import expression_names
+from babysit.recovery.planner import Planner
 from babysit.recovery.steps import FIRST_LAUNCH
 
 # How long a live job that printed an error is given to recover from it or to end.
@@ -196,7 +197,7 @@ class Responder:
 
     def _retract_if_premature(self, case: Case, plan: Plan) -> None:
         """A fix that looked good, but whose fault came back before the run got any further, did not work."""
-        last = next((action for action in reversed(this_runs_actions(case)) if action.command), None)
+        last = next(reversed(case.relaunches), None)
         returned = last and plan.finding and plan.incident == last.rule and guards.restarts_without_progress(case)
         if last and returned and last.outcome in ("verified", "unverified"):
             retracted = replace(last, outcome="failed", reason="the fault came back before the run got any further")
@@ -234,7 +235,7 @@ def _playbook_for(case: Case, finding: Finding) -> tuple[Playbook, str, list[str
     """The playbook after any escalation, the incident that it belongs to, and what was given up on."""
     playbooks, incident = case.project.playbooks, finding.rule
     playbook = playbooks[finding.playbook or "report"]
-    last: Action | None = next((action for action in reversed(this_runs_actions(case)) if action.command), None)
+    last = next(reversed(case.relaunches), None)
     if last and last.rule and last.playbook in playbooks and finding.rule in playbooks[last.playbook].follows_up:
         playbook = playbooks[last.playbook]
         incident = next((rule for rule, path in case.record.issues.items() if path == last.issue), last.rule)

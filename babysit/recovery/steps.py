@@ -19,7 +19,7 @@ from babysit.model.units import format_duration
 from babysit.observe.code import fingerprints, git_state
 from babysit.recovery import guards, placement
 from babysit.recovery.case import Case
-from babysit.recovery.planner import expression_names
+from babysit.recovery.names import expression_names
 
 FIRST_LAUNCH = "start"
 _KILL_WAIT_S = 120
@@ -64,11 +64,13 @@ def stop(case: Case, journal: Journal, step: Step) -> str | None:
 
 def wait_for(case: Case, journal: Journal, step: Step) -> str | None:
     assert step.wait_for
-    playbook = case.project.playbooks.get(journal.plan.playbook)
+    playbook, waited = case.project.playbooks.get(journal.plan.playbook), case.now - journal.step_began
+    if playbook is None:
+        raise StepFailed(f"playbook {journal.plan.playbook} is gone")
     with suppress(MissingData):
-        if not playbook or evaluate(step.wait_for.condition, expression_names(case, playbook, journal.plan.finding)):
+        if evaluate(step.wait_for.condition, expression_names(case, playbook, journal.plan.finding, waited)):
             return None
-    if case.now - journal.step_began > step.wait_for.timeout:
+    if waited > step.wait_for.timeout:
         raise StepFailed(f"gave up after waiting {format_duration(step.wait_for.timeout)} for {step.wait_for.what}")
     return f"waiting for {step.wait_for.what}"
 

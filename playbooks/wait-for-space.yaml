@@ -1,0 +1,18 @@
+version: 1
+id: wait-for-space
+description: Waits until the run's volumes have room for two more checkpoints, then resumes the job unchanged.
+params:
+  spare_mb: 50
+let:
+  largest: (run.checkpoints or []) | map(attribute="size") | max | default(0)
+  cramped: >
+    (run.machine.disks or []) | rejectattr("free", "none") | rejectattr("holds", "==", ("root",))
+    | selectattr("free", "<", 2 * largest + params.spare_mb * 1048576) | list
+  out_of_inodes: (run.machine.disks or []) | rejectattr("inodes_percent", "none") | selectattr("inodes_percent", ">=", 100) | list
+steps:
+  - pick_checkpoint: {which: latest}
+  - stop
+  - wait_for: {what: free disk space, timeout: 6h, condition: not cramped and not out_of_inodes}
+  - launch
+  - verify
+  - write_issue
