@@ -1,41 +1,52 @@
 """Inspects each version of a checkpoint once, and remembers how far the log had come when it appeared."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from babysit.checkpoints.find import describe
-from babysit.checkpoints.inspect import inspect
 from babysit.model.checkpoint import Checkpoint, Contents
 from babysit.model.log import Attempt
 
-_WRITING_S = 30
+MOST_LISTED = 50
+_MOST_INSPECTED = 4  # the newest; the others are inspected if a repair considers them
+_SCAN_BUDGET = 256 << 20  # bytes a look; larger checkpoints are scanned when they are kept or chosen
+_WRITING_S = 120
 
 
 def version_of(checkpoint: Checkpoint | None) -> tuple[str, int, float] | None:
     return (checkpoint.origin, checkpoint.size, checkpoint.modified) if checkpoint else None
 
 
+def is_unchanged(checkpoint: Checkpoint) -> bool:
+    now = describe(checkpoint.path)
+    return now is not None and (checkpoint.copy_of is not None or version_of(now) == version_of(checkpoint))
+
+
 def update_catalog(
-    found: Iterable[Checkpoint], known: Iterable[Checkpoint], attempt: Attempt, *, live: bool, now: float
+    found: Sequence[Checkpoint], known: Iterable[Checkpoint], attempt: Attempt, *, live: bool, now: float
 ) -> tuple[Checkpoint, ...]:
     """`attempt` was read at `now` or later; `known` is the previous result."""
     before = {version_of(checkpoint): checkpoint for checkpoint in known if checkpoint.contents.health != "writing"}
-    return tuple(before.get(version_of(entry)) or _examine(entry, attempt, live, now) for entry in found)
+    catalog, budget = [], _SCAN_BUDGET
+    for age, entry in enumerate(reversed(found[-MOST_LISTED:])):
+        checkpoint = before.get(version_of(entry))
+        if checkpoint is None:
+            budget -= entry.size
+            checkpoint = examined(entry, deep=budget >= 0) if age < _MOST_INSPECTED else entry
+            if live and now - entry.modified < _WRITING_S and checkpoint.contents.health in ("empty", "corrupt"):
+                checkpoint = replace(checkpoint, contents=Contents(health="writing"))
+        if checkpoint.seen_at_line is None and entry.modified <= now:  # else it may be newer than what was read
+            checkpoint = replace(checkpoint, seen_at_line=attempt.last_line, seen_in_attempt=attempt.number)
+        catalog.append(checkpoint)
+    return tuple(reversed(catalog))
 
 
-def with_contents(checkpoint: Checkpoint) -> Checkpoint:
-    """The checkpoint fully inspected, however long that takes."""
+def examined(checkpoint: Checkpoint, *, deep: bool) -> Checkpoint:
+    """The checkpoint with its contents, unless they are settled already."""
+    from babysit.checkpoints.inspect import inspect
+
     if checkpoint.contents.health not in ("unchecked", "writing"):
         return checkpoint
-    return replace(checkpoint, contents=inspect(Path(checkpoint.path)))
-
-
-def _examine(checkpoint: Checkpoint, attempt: Attempt, live: bool, now: float) -> Checkpoint:
-    contents = inspect(Path(checkpoint.path))
-    fresh = live and now - checkpoint.modified < _WRITING_S and contents.health in ("empty", "corrupt")
-    if fresh or version_of(describe(checkpoint.path)) != version_of(checkpoint):
-        contents = Contents(health="writing")
-    if checkpoint.modified > now:  # perhaps newer than what was read of the log
-        return replace(checkpoint, contents=contents)
-    return replace(checkpoint, contents=contents, seen_at_line=attempt.last_line, seen_in_attempt=attempt.number)
+    contents = inspect(Path(checkpoint.path), deep=deep)
+    return replace(checkpoint, contents=contents if is_unchanged(checkpoint) else Contents(health="writing"))

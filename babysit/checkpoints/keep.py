@@ -3,66 +3,112 @@
 import json
 import os
 import shutil
-import tempfile
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from babysit.checkpoints.catalog import version_of
-from babysit.checkpoints.find import describe
+from babysit.checkpoints.catalog import examined, is_unchanged, version_of
+from babysit.checkpoints.clone import clone, remove
 from babysit.model.checkpoint import Checkpoint
 from babysit.model.codec import decode, encode
 
+KEPT = 3
+SHARE_OF_FREE_SPACE = 0.25
+_SPREAD = 5  # in intervals between checkpoints
 _LABEL = "kept.json"
+_ABANDONED_S = 3600
 
 
 def kept_copies(shelf: Path) -> list[Checkpoint]:
     """Oldest first."""
     copies = []
     for label in shelf.glob(f"[0-9]*/{_LABEL}"):
-        with suppress(OSError, ValueError, LookupError):
-            copies.append(decode(Checkpoint, json.loads(label.read_bytes())["checkpoint"]))
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            copy = decode(Checkpoint, json.loads(label.read_bytes())["checkpoint"])
+            # The project may have been moved since.
+            copies.append(replace(copy, path=str(label.with_name(Path(copy.path).name))))
     return sorted(copies, key=lambda copy: copy.modified)
 
 
-def keep(checkpoints: Iterable[Checkpoint], shelf: Path, count: int = 3, share: float = 0.25) -> None:
-    """Copies the newest sound checkpoint. At most `count` copies stay, within `share` of the free space."""
-    sound = [checkpoint for checkpoint in checkpoints if checkpoint.contents.health == "sound"]
-    newest = max(sound, key=lambda entry: (bool(entry.contents.resumable), entry.modified), default=None)
+def worth_keeping(checkpoints: Iterable[Checkpoint]) -> Checkpoint | None:
+    """The newest that training could go on from."""
+    usable = [entry for entry in checkpoints if entry.contents.health in ("sound", "unchecked")]
+    return max(
+        usable,
+        key=lambda entry: (entry.contents.resumable is not False, not entry.is_best, entry.modified),
+        default=None,
+    )
+
+
+def keep(checkpoint: Checkpoint, shelf: Path) -> None:
+    """Copies it if it proves sound and there is room, and drops the copies that are then too many."""
     copies = kept_copies(shelf)
-    if newest is None or version_of(newest) in map(version_of, copies):
+    if version_of(checkpoint) in map(version_of, copies):
+        return
+    if checkpoint.contents.resumable is False and any(copy.contents.resumable for copy in copies):
         return
     shelf.mkdir(exist_ok=True)
-    held = sum(copy.size for copy in copies)
-    if held + newest.size <= share * (shutil.disk_usage(shelf).free + held) and _copy(newest, shelf):
-        for _ in range(len(copies) + 1 - count):
-            discard(copies.pop(_most_crowded([*copies, newest])))
+    _drop_abandoned_drafts(shelf)
+    allowance = _allowance(copies, shelf)
+    if checkpoint.size <= allowance and (copy := _copy(checkpoint, shelf)):
+        copies.append(copy)
+        while len(copies) > KEPT or sum(copy.size for copy in copies) > allowance:
+            discard(copies.pop(_most_dispensable(copies)))
+
+
+def make_room(shelf: Path, checkpoint_size: int) -> None:
+    """Gives space back as the disk fills, so that the copies are never why the job cannot save."""
+    copies = kept_copies(shelf)
+    while copies and (
+        sum(copy.size for copy in copies) > _allowance(copies, shelf)
+        or shutil.disk_usage(shelf).free < 2 * checkpoint_size
+    ):
+        discard(copies.pop(0))
 
 
 def discard(copy: Checkpoint) -> None:
-    shutil.rmtree(Path(copy.path).parent, ignore_errors=True)
+    remove(Path(copy.path).parent)
 
 
-def _most_crowded(copies: list[Checkpoint]) -> int:
-    """Keeps one copy well in the past, since trouble often begins long before it shows."""
-    oldest, second, *_, newest = copies
-    return 0 if second.modified - oldest.modified < newest.modified - second.modified else 1
+def _allowance(copies: list[Checkpoint], shelf: Path) -> float:
+    return SHARE_OF_FREE_SPACE * (shutil.disk_usage(shelf).free + sum(copy.size for copy in copies))
 
 
-def _copy(checkpoint: Checkpoint, shelf: Path) -> bool:
-    folder = shelf / f"{checkpoint.modified:.6f}"
-    draft = Path(tempfile.mkdtemp(prefix="draft-", dir=shelf))
+def _most_dispensable(copies: list[Checkpoint]) -> int:
+    """Spreads the copies out in time, since trouble often begins long before it shows. The newest always stays."""
+    if len(copies) <= KEPT:
+        return 0
+    _, second, third, newest = (copy.modified for copy in copies[-4:])
+    # The oldest goes only once the second has aged enough to take its place.
+    return 0 if newest - second >= _SPREAD * (newest - third) else 2
+
+
+def _drop_abandoned_drafts(shelf: Path) -> None:
+    for draft in shelf.glob("draft-*"):
+        with suppress(OSError):
+            if time.time() - draft.stat().st_mtime > _ABANDONED_S:
+                remove(draft)
+
+
+def _copy(checkpoint: Checkpoint, shelf: Path) -> Checkpoint | None:
+    folder, name = shelf / f"{checkpoint.modified:.6f}", Path(checkpoint.path).name
+    draft = shelf / f"draft-{os.getpid()}"
     try:
-        name = Path(checkpoint.path).name
-        shutil.copy2(checkpoint.path, draft / name)
-        if version_of(describe(checkpoint.path)) != version_of(checkpoint):
-            return False
-        copy = replace(checkpoint, path=str(folder / name), copy_of=checkpoint.path)
+        remove(draft)
+        draft.mkdir()
+        clone(Path(checkpoint.path), draft / name)
+        if not is_unchanged(checkpoint):
+            return None
+        copy = examined(replace(checkpoint, path=str(draft / name), copy_of=checkpoint.path), deep=True)
+        if copy.contents.problem:
+            return None
+        copy = replace(copy, path=str(folder / name))
         (draft / _LABEL).write_text(json.dumps({"version": 1, "checkpoint": encode(copy)}))
         os.rename(draft, folder)
     except OSError:
-        return False
+        return None
     finally:
-        shutil.rmtree(draft, ignore_errors=True)
-    return True
+        remove(draft)
+    return copy

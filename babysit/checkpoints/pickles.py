@@ -2,13 +2,28 @@
 
 import pickletools
 from dataclasses import dataclass, field
-from typing import Any
+from typing import IO, Any
+
+MOST_OPCODES = 5_000_000
 
 
 class Float(float):
     """A float that knows where its eight bytes lie in the pickle."""
 
     offset: int
+
+
+@dataclass(frozen=True)
+class Blob:
+    """The few bytes of a NumPy scalar, with the place of the opcode that holds them."""
+
+    content: bytes
+    offset: int
+    as_text: bool  # protocol 2 has no bytes, and stores them as Latin-1 text
+
+
+class TooLarge(Exception):
+    pass
 
 
 @dataclass(eq=False)
@@ -30,7 +45,7 @@ class Storage:
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
 
 
-def read_pickle(data: bytes) -> tuple[Any, list[Storage]]:
+def read_pickle(data: IO[bytes]) -> tuple[Any, list[Storage]]:
     """The pickled value, and the tensor storages that it refers to. Raises ValueError if it is damaged."""
     stack: list[Any] = []
     marks: list[int] = []
@@ -42,8 +57,10 @@ def read_pickle(data: bytes) -> tuple[Any, list[Storage]]:
         return taken
 
     try:
-        for opcode, argument, position in pickletools.genops(data):
+        for count, (opcode, argument, position) in enumerate(pickletools.genops(data)):
             name = opcode.name
+            if count > MOST_OPCODES:
+                raise TooLarge
             marked = take(len(stack) - marks.pop()) if pickletools.markobject in opcode.stack_before else []
             if name == "MARK":
                 marks.append(len(stack))
@@ -54,19 +71,24 @@ def read_pickle(data: bytes) -> tuple[Any, list[Storage]]:
             elif name == "BINFLOAT":
                 stack.append(number := Float(argument or 0.0))
                 number.offset = (position or 0) + 1
+            elif name == "SHORT_BINBYTES" or (name == "BINUNICODE" and _is_encoder(stack[-1:])):
+                content = argument if isinstance(argument, bytes) else str(argument).encode("latin-1", "replace")
+                stack.append(Blob(content, position or 0, name == "BINUNICODE"))
             elif name in ("GLOBAL", "STACK_GLOBAL"):
-                stack.append(Call(str(argument or " ".join(take(2)))))
+                stack.append(Call(argument if isinstance(argument, str) else " ".join(take(2))))
             elif name in ("REDUCE", "NEWOBJ", "NEWOBJ_EX"):
                 callee, arguments, *_ = take(len(opcode.stack_before))
                 stack.append({} if callee.name == "collections OrderedDict" else Call(callee.name, arguments))
             elif name == "BINPERSID":
                 reference = stack.pop()
-                storages.append(Storage(str(reference[2]), reference[1].name.rpartition(" ")[2]))
+                storages.append(Storage("" + reference[2], reference[1].name.rpartition(" ")[2]))
                 stack.append(storages[-1])
             elif name in ("SETITEM", "SETITEMS"):
                 pairs = marked if name == "SETITEMS" else take(2)
                 target = stack[-1].items if isinstance(stack[-1], Call) else stack[-1]
-                target.update(zip(pairs[::2], pairs[1::2], strict=True))
+                # Hashing a key of nested tuples can take for ever.
+                keys = (key if isinstance(key, str | int) else id(key) for key in pairs[::2])
+                target.update(zip(keys, pairs[1::2], strict=True))
             elif name in ("APPEND", "APPENDS", "ADDITEMS"):
                 items = take(1) if name == "APPEND" else marked
                 if isinstance(stack[-1], list):
@@ -85,6 +107,10 @@ def read_pickle(data: bytes) -> tuple[Any, list[Storage]]:
                 stack.pop()
             elif opcode.stack_after:
                 stack.append(_CONSTANTS.get(name, argument))
-    except (LookupError, TypeError, AttributeError) as problem:
+    except (LookupError, TypeError, AttributeError, OverflowError, MemoryError) as problem:
         raise ValueError(f"damaged pickle: {problem!r}") from None
     raise ValueError("the pickle has no end")
+
+
+def _is_encoder(top: list[Any]) -> bool:
+    return bool(top) and isinstance(top[0], Call) and top[0].name == "_codecs encode" and not top[0].arguments

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 Health = Literal["sound", "unchecked", "writing", "empty", "corrupt", "nonfinite"]
+NONFINITE = "it holds NaN or inf weights"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,12 +1,10 @@
 """Carries a plan out, one step after another, saving its place before each."""
 
-import os
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from pathlib import Path
 
-from babysit.checkpoints.catalog import version_of
-from babysit.checkpoints.find import describe
+from babysit.checkpoints.catalog import is_unchanged
 from babysit.checkpoints.stage import stage
 from babysit.model.errors import BabysitError, Refusal
 from babysit.model.plan import Action, Outcome, Plan, Rollback
@@ -144,13 +142,8 @@ def _stage(back: Rollback) -> None:
     try:
         stage(Path(back.source.path), Path(back.staged), lr_factor=back.lr_factor, batch_size=back.batch_size)
     finally:
-        source = back.source
-        if (
-            (version_of(describe(source.path)) != version_of(source))
-            if source.copy_of is None
-            else not os.path.exists(source.path)
-        ):
-            raise _Overwritten(source.path)
+        if not is_unchanged(back.source):
+            raise _Overwritten(back.source.path)
 
 
 def _verify(case: Case, journal: Journal, step: Step) -> str | None:

@@ -5,7 +5,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from babysit.checkpoints.catalog import with_contents
+from babysit.checkpoints.catalog import examined
 from babysit.checkpoints.find import run_folder_of
 from babysit.checkpoints.keep import kept_copies
 from babysit.engine.expressions import evaluate, render
@@ -91,17 +91,20 @@ class Planner:
                 f"Add `runs: {{{run.name}: {{checkpoints: FOLDER}}}}` to babysit.yaml"
             )
         copies = [*kept_copies(self._case.folder.kept), *filter(None, [record.resumed_from])]
-        copies = [copy for copy in copies if os.path.exists(copy.path) and copy.modified >= (record.began_at or 0) - 2]
-        candidates = [*map(with_contents, run.checkpoints or ()), *copies]
-        if which == "before-blow-up":
-            unhelpful = self._names["uses"] and guards.restarts_without_progress(self._case)
-            self._source = rollback.before_blow_up(candidates, run, tried=record.resumed_from if unhelpful else None)
-        elif which == "before-failed-load":
-            self._source = rollback.before_failed_load(candidates, run)
-        else:
-            self._source = rollback.latest(candidates)
+        candidates = [
+            examined(entry, deep=False) for entry in (*(run.checkpoints or ()), *copies) if os.path.exists(entry.path)
+        ]
+        unhelpful = self._names["uses"] and guards.restarts_without_progress(self._case)
+        # Scanning weights takes long, so only the one that would be used is scanned.
+        while chosen := rollback.choose(which, candidates, run, tried=record.resumed_from if unhelpful else None):
+            candidates[candidates.index(chosen)] = scanned = examined(chosen, deep=True)
+            if scanned.contents.health in ("sound", "unchecked"):
+                self._source = scanned
+                break
         if self._source is None and "from-scratch" not in self._case.config.allow:
-            rollback.require_nothing_to_lose(run, blew_up=which == "before-blow-up", now=self._case.now)
+            rollback.require_nothing_to_lose(
+                replace(run, checkpoints=tuple(candidates)), blew_up=which == "before-blow-up", now=self._case.now
+            )
         if self._source and run.recipe.resume is None:
             raise Refusal(
                 f"babysit cannot tell how this script resumes. Add `runs: {{{run.name}: "

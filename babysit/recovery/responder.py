@@ -8,7 +8,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from babysit.checkpoints.keep import keep
+from babysit.checkpoints.catalog import version_of
+from babysit.checkpoints.keep import keep, make_room, worth_keeping
 from babysit.engine.expressions import evaluate
 from babysit.model.errors import BabysitError, Refusal
 from babysit.model.finding import Finding
@@ -37,7 +38,7 @@ class Responder:
         self._copier = ThreadPoolExecutor(2, thread_name_prefix="copier")
         self._stepper = Stepper(self._copier)
         self._weighed: set[str] = set()
-        self._keeping: dict[str, Future[None]] = {}
+        self._keeping: dict[str, tuple[object, Future[None]]] = {}
 
     def respond(self, case: Case, *, only: str | None = None) -> None:
         """One turn of automatic repair. `only` restricts it to the finding of one rule."""
@@ -204,15 +205,21 @@ class Responder:
             case.update(actions=case.with_action(retracted))
 
     def _keep_checkpoints(self, case: Case) -> None:
-        run, busy = case.run, self._keeping.get(case.run.id)
+        run, shelf = case.run, case.folder.kept
+        version, busy = self._keeping.get(run.id, (None, None))
         planning = case.record.journal and case.record.journal.launched_at is None
-        if run.job.live and run.checkpoints and not (planning or is_climbing(run.loss)) and (not busy or busy.done()):
-            self._keeping[run.id] = self._copier.submit(keep, run.checkpoints, case.folder.kept)
+        newest = worth_keeping(run.checkpoints or ())
+        if newest is None or planning or not run.job.live or (busy and not busy.done()):
+            return
+        if any(disk.free is not None and disk.free < 16 * newest.size for disk in run.machine.disks or ()):
+            make_room(shelf, newest.size)
+        if version_of(newest) != version and not is_climbing(run.loss):
+            self._keeping[run.id] = version_of(newest), self._copier.submit(keep, newest, shelf)
 
     def _wrap_up(self, case: Case) -> None:
         if case.verdict.state == "finished" and not case.run.job.live and not case.record.wrapped_up:
-            if busy := self._keeping.pop(case.run.id, None):
-                busy.exception()
+            if case.run.id in self._keeping:
+                self._keeping.pop(case.run.id)[1].exception()
             incidents.resolve_open_issues(case)
             shutil.rmtree(case.folder.kept, ignore_errors=True)
             case.update(wrapped_up=True)

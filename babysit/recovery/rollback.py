@@ -17,10 +17,18 @@ def usable(candidates: Sequence[Checkpoint]) -> list[Checkpoint]:
     """Those that training can go on from, oldest first. Of equals, a kept copy comes last, so that it is preferred."""
     if any(candidate.contents.resumable for candidate in candidates):
         candidates = [candidate for candidate in candidates if candidate.contents.resumable]
+    elif any(candidate.contents.resumable is None for candidate in candidates):
+        candidates = [candidate for candidate in candidates if candidate.contents.resumable is None]
     elif not all(candidate.is_best for candidate in candidates):
         candidates = [candidate for candidate in candidates if not candidate.is_best]
     sound = [candidate for candidate in candidates if candidate.contents.health in ("sound", "unchecked")]
     return sorted(sound, key=lambda entry: (entry.modified - entry.is_best, entry.copy_of is not None))
+
+
+def choose(which: str, candidates: Sequence[Checkpoint], run: Run, *, tried: Checkpoint | None) -> Checkpoint | None:
+    if which == "before-blow-up":
+        return before_blow_up(candidates, run, tried=tried)
+    return before_failed_load(candidates, run) if which == "before-failed-load" else latest(candidates)
 
 
 def latest(candidates: Sequence[Checkpoint]) -> Checkpoint | None:

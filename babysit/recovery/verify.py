@@ -38,7 +38,9 @@ def prove(plan: Plan, step: Verify, run: Run, verdict: Verdict, launched_at: flo
         return Proof("pending", "the relaunched job printed an error; waiting to see whether it goes on")
     over = run.job.state == "gone" or (run.job.state != "pending" and now - launched_at > step.timeout)
     saved = [
-        entry for entry in run.checkpoints or () if entry.modified > launched_at and entry.contents.health == "sound"
+        entry
+        for entry in run.checkpoints or ()
+        if entry.modified > launched_at and entry.contents.health in ("sound", "unchecked")
     ]
     if _started_over(plan, run):
         return Proof("failed", "the script ignored its resume argument and began again from the start", True)

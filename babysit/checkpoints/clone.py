@@ -1,0 +1,39 @@
+"""Copies that share their blocks with the original where the file system can. A hard link would not do: most
+writers overwrite a checkpoint in place."""
+
+import fcntl
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+_FICLONE = 0x40049409
+
+
+def clone(source: Path, target: Path) -> None:
+    """A file or a folder, with its times."""
+    if source.is_dir():
+        shutil.copytree(source, target, copy_function=_clone_file)
+    else:
+        _clone_file(str(source), str(target))
+
+
+def remove(path: Path) -> None:
+    """For babysit's own copies only."""
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _clone_file(source: str, target: str) -> None:
+    with suppress(OSError, subprocess.CalledProcessError):
+        if sys.platform == "darwin":
+            subprocess.run(["/bin/cp", "-c", source, target], check=True, capture_output=True)
+        else:
+            with open(source, "rb") as old, open(target, "wb") as new:
+                fcntl.ioctl(new.fileno(), _FICLONE, old.fileno())
+        shutil.copystat(source, target)
+        return
+    shutil.copy2(source, target)

@@ -1,0 +1,43 @@
+"""A checkpoint, or a part of one, that is JSON."""
+
+import json
+import math
+from pathlib import Path
+
+from babysit.checkpoints import tree
+from babysit.model.checkpoint import NONFINITE, Contents
+
+_LARGEST = 64 << 20
+
+
+def inspect_json(path: Path) -> Contents:
+    """Raises ValueError if it is damaged."""
+    if path.stat().st_size > _LARGEST:
+        return Contents()
+    root = json.loads(path.read_bytes())
+    step, epoch = tree.position(root)
+    poisoned = any(isinstance(node, float) and not math.isfinite(node) for node in tree.walk(root, weights_only=True))
+    batch_size = root.get("train_batch_size")
+    return Contents(
+        health="nonfinite" if poisoned else "sound",
+        problem=NONFINITE if poisoned else None,
+        step=step,
+        epoch=epoch,
+        lrs=tuple(
+            h[key] for h, key in tree.rate_slots(root) if key in ("lr", "learning_rate") and type(h[key]) is float
+        )[:1]
+        if "log_history" not in root
+        else (),
+        batch_size=batch_size if type(batch_size) is int else None,
+    )
+
+
+def patch_json(source: Path, target: Path, factor: float, batch_size: int | None) -> None:
+    root = json.loads(source.read_bytes())
+    if "log_history" not in root:  # the rates in a Trainer's history are a record, not a setting
+        for holder, key in tree.rate_slots(root):
+            if type(holder[key]) is float:
+                holder[key] *= factor
+    if batch_size and "train_batch_size" in root:
+        root["train_batch_size"] = batch_size
+    target.write_text(json.dumps(root, indent=2))

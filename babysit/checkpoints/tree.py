@@ -1,0 +1,56 @@
+"""What the nested data of a checkpoint says about training: its position, its rates, its weights."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from babysit.checkpoints.pickles import Call
+
+# Scaling all of these scales the whole remaining schedule, for every scheduler of torch and timm.
+_RATES = ("lr", "learning_rate", "initial_lr", "max_lr", "min_lr", "eta_min", "lr_min")
+_RATE_LISTS = ("base_lrs", "_last_lr", "max_lrs", "min_lrs", "base_values")
+_STEP_KEYS = ("global_step", "global_steps", "step", "iter_num", "iteration", "iter", "num_updates")
+# A healthy checkpoint holds inf in such places: a best score not yet set, an attention mask, an observer's range.
+_NOT_WEIGHTS = r"callbacks|best|histor|metric|^loss|_loss|loops|mask|m(in|ax)_val|attn\.bias$|observer"
+
+
+def is_weight(name: str) -> bool:
+    return re.search(_NOT_WEIGHTS, name) is None
+
+
+def walk(root: Any, *, weights_only: bool = False) -> Iterator[Any]:
+    """Every node once, in order, however the pickle ties them together."""
+    seen, waiting = set(), [root]
+    while waiting:
+        node = waiting.pop()
+        if id(node) not in seen:
+            seen.add(id(node))
+            yield node
+            if isinstance(node, dict):
+                waiting += reversed([value for key, value in node.items() if not weights_only or is_weight(str(key))])
+            elif isinstance(node, list | tuple):
+                waiting += reversed(node)
+            elif isinstance(node, Call):
+                waiting += [node.state, node.items, node.arguments]
+
+
+def param_groups(root: Any) -> list[dict[str, Any]]:
+    optimizers = (node for node in walk(root) if isinstance(node, dict) and isinstance(node.get("param_groups"), list))
+    return [group for optimizer in optimizers for group in optimizer["param_groups"] if isinstance(group, dict)]
+
+
+def rate_slots(root: Any) -> Iterator[tuple[Any, Any]]:
+    """Each (container, key) that holds a learning rate, stored hyperparameters included."""
+    for node in list(walk(root)):
+        if isinstance(node, dict):
+            yield from ((node, key) for key in _RATES if key in node)
+            for rates in (node.get(key) for key in _RATE_LISTS):
+                yield from ((rates, at) for at in range(len(rates) if isinstance(rates, list | tuple) else 0))
+
+
+def position(root: Any) -> tuple[int | None, float | None]:
+    """The step and the epoch."""
+    top = root if isinstance(root, dict) else {}
+    step = next((top[key] for key in _STEP_KEYS if type(top.get(key)) is int), None)
+    epoch = top.get("epoch")
+    return step, float(epoch) if isinstance(epoch, float) else epoch if type(epoch) is int else None
