@@ -1,6 +1,8 @@
 """Findings that the user asked not to hear of for a while."""
 
-from contextlib import suppress
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from babysit.model.codec import ShapeError, decode
 from babysit.state.files import DamagedFile, read_state, write_state
@@ -23,7 +25,30 @@ def silenced_rules(store: Store, run_name: str, now: float) -> set[str]:
 
 
 def silence(store: Store, rule: str, run_name: str | None, seconds: float, now: float) -> None:
-    """0 seconds lifts a silence."""
+    with _editing(store, now) as silences:
+        silences[f"{rule}@{run_name}" if run_name else rule] = now + seconds
+
+
+def lift_silences(store: Store, rule: str, run_name: str | None, now: float) -> bool:
+    """Ends whatever keeps the rule quiet in that run, or in any run. False if nothing did."""
+    with _editing(store, now) as silences:
+        lifted = [
+            key for key in silences if key in (rule, f"{rule}@{run_name}") or (not run_name and _rule_of(key) == rule)
+        ]
+        for key in lifted:
+            del silences[key]
+    return bool(lifted)
+
+
+def _rule_of(key: str) -> str:
+    return key.partition("@")[0]
+
+
+@contextmanager
+def _editing(store: Store, now: float) -> Iterator[dict[str, float]]:
     store.create()
-    key = f"{rule}@{run_name}" if run_name else rule
-    write_state(store.path / _FILE, load_silences(store, now) | {key: now + seconds})
+    with (store.path / "silences.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        silences = load_silences(store, now)
+        yield silences
+        write_state(store.path / _FILE, silences)

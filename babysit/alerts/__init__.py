@@ -1,0 +1,1 @@
+"""Telling people and programs what changed: events, notifications and Prometheus metrics."""

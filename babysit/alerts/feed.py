@@ -1,0 +1,97 @@
+"""One reader's view of a project's events: the present state first, and then each change once.
+
+Changes come from the runs' event logs, which also hold what another babysit saw and did between two of our looks.
+Where a log cannot be written, they are worked out from our own looks.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from babysit.model.record import Event, RunRecord
+from babysit.model.report import Report, RunReport
+from babysit.monitor.announce import Announced, changes
+from babysit.monitor.loop import Monitor
+from babysit.monitor.watcher import Watcher
+from babysit.state.events import read_events
+
+# A babysit that holds a run for this long, without writing what we see, is taken to be stuck.
+_HOLDER_PATIENCE_S = 5
+
+
+@dataclass(frozen=True)
+class News:
+    entry: RunReport
+    watcher: Watcher
+    events: list[Event]
+    first: bool  # the events describe the state in which the run was found
+
+
+@dataclass
+class _Place:
+    position: int
+    held_at: float
+    seen: Announced = field(default_factory=Announced)
+    ahead: list[tuple[object, ...]] = field(default_factory=list)  # given out, and perhaps still to come in the log
+
+
+class Feed:
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor = monitor
+        self._began = monitor.clock.now()
+        self._old = {run_id: _size(monitor.store.run(run_id).events) for run_id in monitor.store.run_ids()}
+        self._places: dict[str, _Place] = {}
+
+    def after_tick(self, report: Report) -> Iterator[News]:
+        """One item for each run that could be read, even if nothing happened to it."""
+        for entry in report.runs:
+            watcher = self._monitor.watchers.get(entry.run.id)
+            if watcher and watcher.record:
+                first = entry.run.id not in self._places
+                if first:
+                    self._places[entry.run.id] = _Place(self._old.get(entry.run.id, 0), held_at=report.time)
+                yield News(entry, watcher, self._events(entry, watcher, watcher.record, report.time, first), first)
+
+    def _events(self, entry: RunReport, watcher: Watcher, record: RunRecord, now: float, first: bool) -> list[Event]:
+        place = self._places[entry.run.id]
+        unwritable = any(note.startswith("cannot write") for note in watcher.notes)
+        logged_all = watcher.held and not unwritable
+        place.held_at = now if logged_all else place.held_at
+        own: list[Event] = []
+        on_our_own = first or unwritable or now - place.held_at > _HOLDER_PATIENCE_S
+        if on_our_own or logged_all:
+            own, place.seen = changes(place.seen, entry, record, [], now)
+        events = [event for event in own if not (first and self._is_history(event, entry))] if on_our_own else []
+        place.ahead += map(_gist, own if on_our_own else ())
+        if _size(watcher.folder.events) != place.position:
+            logged, place.position = read_events(watcher.folder.events, place.position)
+            for event in logged:
+                if _gist(event) in place.ahead:
+                    place.ahead.remove(_gist(event))
+                elif not (first and event.event == "finding_resolved" and event.data["rule"] not in _rules(events)):
+                    events.append(event)
+        if logged_all:
+            place.ahead.clear()
+        return events
+
+    def _is_history(self, event: Event, entry: RunReport) -> bool:
+        if event.event == "action":
+            return all(action.id != event.data["id"] for action in entry.actions)
+        return event.event == "run_started" and (entry.run.job.started_at or 0) < self._began
+
+
+def _rules(events: list[Event]) -> set[str]:
+    return {event.data["rule"] for event in events if event.event == "finding_raised"}
+
+
+def _gist(event: Event) -> tuple[object, ...]:
+    """What two babysits agree on when they describe one change."""
+    return event.event, *(event.data.get(key) for key in ("rule", "severity", "id", "outcome", "state", "pid", "job"))
+
+
+def _size(path: Path) -> int:
+    with suppress(OSError):
+        return os.path.getsize(path)
+    return 0

@@ -1,0 +1,73 @@
+"""`babysit watch --headless`: the present state, and then one JSON line for each change."""
+
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from babysit.alerts.feed import Feed
+from babysit.alerts.patrol import Patrol, Sighting
+from babysit.model.codec import encode
+from babysit.model.errors import BabysitError
+from babysit.model.report import Report, RunReport
+from babysit.report.data import SCHEMA
+from babysit.report.redact import clean_data
+
+
+def stream(patrol: Patrol, emit: Callable[[str], None], tell: Callable[[str], None]) -> None:
+    """Returns once the patrol is stopped. `emit` takes the lines, and `tell` the diagnostics."""
+    narrators = [Narrator(Feed(monitor)) for monitor in patrol.monitors]
+    notes: set[str] = set()
+    first = True
+    while not patrol.stopped:
+        sightings = patrol.look()
+        for narrator, sighting in zip(narrators, sightings, strict=True):
+            if first and isinstance(sighting.failure, BabysitError):
+                raise sighting.failure
+            for line in narrator.lines(sighting):
+                emit(json.dumps(clean_data(encode(line)), allow_nan=False))
+        before, notes = notes, {note for sighting in sightings for note in sighting.report.notes}
+        for note in sorted(notes - before):
+            tell(note)
+        first = False
+        patrol.pause()
+
+
+class Narrator:
+    """The lines about one project."""
+
+    def __init__(self, feed: Feed) -> None:
+        self._feed = feed
+        self._problems: dict[str | None, str] = {}  # by run; None for the project itself
+
+    def lines(self, sighting: Sighting) -> Iterator[dict[str, Any]]:
+        report, before = sighting.report, self._problems
+        self._problems = {entry.run.name: entry.problem for entry in report.runs if entry.problem}
+        self._problems |= {None: report.problem} if report.problem else {}
+        for news in self._feed.after_tick(report):
+            name = news.entry.run.name
+            if news.first or (name in before and name not in self._problems) or (None in before):
+                yield _line(report, "watching", name, report.time, _state(news.entry))
+            for event in news.events:
+                yield _line(report, event.event, event.run, event.time, event.data)
+        for run, problem in self._problems.items():
+            if before.get(run) != problem:
+                kind = "waiting" if run is None and not sighting.failure else "error"
+                yield _line(report, kind, run, report.time, {"message": problem})
+
+
+def _line(report: Report, event: str, run: str | None, time: float, data: dict[str, Any]) -> dict[str, Any]:
+    head = {"schema": SCHEMA, "time": round(time, 3), "event": event, "run": run}
+    return {**head, **data, **head, "project": report.project}
+
+
+def _state(entry: RunReport) -> dict[str, Any]:
+    run = entry.run
+    return {
+        "status": entry.status,
+        "state": entry.verdict.state,
+        "log": run.log,
+        "pid": run.job.pid if run.job.live else None,
+        "job": run.job.job_id,
+        "progress": run.progress,
+        "train_loss": run.train_loss,
+    }

@@ -1,0 +1,145 @@
+"""Decides which events are worth a notification, and words them. No I/O."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from babysit.model.codec import decode
+from babysit.model.log import Evidence
+from babysit.model.plan import Action
+from babysit.model.record import Event
+from babysit.model.report import RunReport
+from babysit.report.text import describe_action, quote, vitals
+
+Tone = Literal["info", "success", "warning", "failure"]
+
+SAME_INCIDENT_S = 1800  # a finding that comes back sooner is flapping
+ALL_CLEAR_S = 60
+_MOST_REMEMBERED = 200
+
+
+@dataclass(frozen=True)
+class Message:
+    title: str
+    body: str
+    tone: Tone = "info"
+
+
+@dataclass(kw_only=True)
+class Incident:
+    opened: float
+    critical: bool
+    gone_since: float | None = None
+    closed: float | None = None  # when its recovery was told
+
+
+@dataclass(kw_only=True)
+class Ledger:
+    """What has been told about one run. Every babysit that looks at the run shares it."""
+
+    began_at: float | None = None
+    incidents: dict[str, Incident] = field(default_factory=dict)  # by rule
+    told: list[str] = field(default_factory=list)
+
+    def is_new(self, key: str) -> bool:
+        """True once for each key."""
+        if key in self.told:
+            return False
+        self.told = [*self.told[-_MOST_REMEMBERED:], key]
+        return True
+
+    @property
+    def all_clear_due(self) -> float | None:
+        waiting = [i.gone_since for i in self.incidents.values() if i.critical and i.gone_since and not i.closed]
+        return min(waiting) + ALL_CLEAR_S if waiting else None
+
+
+def messages_for(ledger: Ledger, entry: RunReport, events: Sequence[Event], now: float) -> list[Message]:
+    """Enters what it returns in the ledger."""
+    messages: list[Message] = []
+    for event in events:
+        if event.event == "finding_raised":
+            messages += _alarm(ledger, entry, event)
+        elif event.event == "action":
+            messages += _outcome(ledger, entry, decode(Action, event.data), event.time)
+        elif event.event == "notice" and ledger.is_new(f"notice {event.seq} {event.time}"):
+            messages.append(Message(entry.run.name, event.data["message"]))
+        elif event.event == "run_ended":
+            messages += _ending(ledger, entry, event, explained=any(told.tone == "failure" for told in messages))
+    return [*messages, *_all_clear(ledger, entry, now)]
+
+
+def _alarm(ledger: Ledger, entry: RunReport, event: Event) -> Iterator[Message]:
+    rule, severity = event.data["rule"], event.data["severity"]
+    critical, known = severity == "critical", ledger.incidents.get(rule)
+    if severity == "info" or (known and _is_part_of(known, event.time) and (known.critical or not critical)):
+        return
+    ledger.incidents[rule] = Incident(opened=event.time, critical=critical)
+    quotes = [quote(decode(Evidence, evidence))[:300] for evidence in event.data["evidence"][:3]]
+    lines = [event.data["message"], *quotes, event.data["advice"], _standing(entry)]
+    failed = " failed" if entry.verdict.state == "failed" else ""
+    yield Message(f"{entry.run.name}{failed}: {severity} {rule}", _join(lines), "failure" if critical else "warning")
+
+
+def _is_part_of(incident: Incident, time: float) -> bool:
+    if incident.closed is not None:
+        return time <= incident.closed
+    return incident.gone_since is None or time - incident.gone_since < SAME_INCIDENT_S
+
+
+def _outcome(ledger: Ledger, entry: RunReport, action: Action, time: float) -> Iterator[Message]:
+    name, about = entry.run.name, f" {action.rule}" if action.rule else ""
+    by_hand = action.playbook in ("restart", "stop")
+    tried = any(other.command and other.issue == action.issue for other in entry.history if action.issue)
+    superseded = any(other.time > action.time and other.id != action.id for other in entry.history)
+    tone: Tone
+    if action.outcome == "verified" and action.command:
+        title, tone = f"{name} recovered from{about}" if about else f"{name} was restarted", "success"
+    elif action.outcome == "unverified" and action.command:
+        title, tone = f"{name} was restarted, but the fix is not verified", "warning"
+    elif action.outcome == "failed" and not superseded:
+        title, tone = f"{name}: the repair failed", "failure"
+    elif not by_hand and (action.outcome == "refused" or (action.outcome == "reported" and tried)):
+        title, tone = f"{name}: gave up on{about}", "failure"
+    else:
+        return
+    if ledger.is_new(f"action {action.id} {action.outcome}"):
+        for incident in ledger.incidents.values() if tone != "failure" else ():
+            if incident.critical and incident.closed is None and incident.opened <= time:
+                incident.closed = time
+        yield Message(title, _join([describe_action(action), _standing(entry)]), tone)
+
+
+def _ending(ledger: Ledger, entry: RunReport, event: Event, *, explained: bool) -> Iterator[Message]:
+    """A failure that was told in the same breath needs no second message."""
+    state, cause, attempt = event.data["state"], event.data["cause"], entry.run.attempt
+    if ledger.is_new(f"end {state} {attempt.number} {entry.run.job.started_at}") and not explained:
+        tone: Tone = "success" if state == "finished" else "failure" if state == "failed" else "info"
+        why = cause or (entry.run.stopped_by and state == "stopped" and f"by {entry.run.stopped_by}")
+        yield Message(f"{entry.run.name} {state}" + (f": {why}" if why else ""), _standing(entry), tone)
+
+
+def _all_clear(ledger: Ledger, entry: RunReport, now: float) -> Iterator[Message]:
+    """A critical finding that went away without a repair of ours, while training is seen to go on."""
+    verdict = entry.verdict
+    present = {item.rule for item in (*verdict.findings, *verdict.silenced, *verdict.pending)}
+    unjudged = {skipped.rule for skipped in verdict.skipped}
+    for rule, incident in ledger.incidents.items():
+        if rule in present:
+            incident.gone_since = None
+        elif incident.gone_since is None:
+            incident.gone_since = now
+        elif incident.critical and incident.closed is None and now - incident.gone_since >= ALL_CLEAR_S:
+            if verdict.state == "running" and entry.status != "critical" and not (entry.repairing or rule in unjudged):
+                incident.closed = now
+                yield Message(f"{entry.run.name}: {rule} has cleared", _standing(entry), "success")
+            elif not verdict.ended:
+                incident.gone_since = now
+
+
+def _standing(entry: RunReport) -> str:
+    return _join([" | ".join([entry.verdict.state, *vitals(entry.run)]), f"log {entry.run.log}"])
+
+
+def _join(lines: Sequence[str | None]) -> str:
+    return "\n".join(line.strip() for line in lines if line)

@@ -1,0 +1,106 @@
+"""Notifications for `run` and `watch`: once per incident, however many babysits look at the run."""
+
+import fcntl
+import queue
+import time
+from contextlib import ExitStack, suppress
+
+from babysit.alerts.delivery import Courier, Endpoint, require_apprise
+from babysit.alerts.feed import Feed, News
+from babysit.alerts.messages import Ledger, Message, messages_for
+from babysit.model.codec import ShapeError, decode, encode
+from babysit.model.errors import BabysitError
+from babysit.model.record import Event
+from babysit.model.report import Report
+from babysit.monitor.loop import Monitor
+
+_OLD_NEWS_S = 600  # a run that was found to have ended this long ago
+_FLUSH_S = 10
+
+
+class Notifier:
+    """`after_tick` and `close` return what the user should hear about delivery, each problem once."""
+
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor = monitor
+        self._feed = Feed(monitor)
+        self._ticked = False
+        self._urls: tuple[str, ...] = ()
+        self._couriers: list[Courier] = []
+        self._ledgers: dict[str, Ledger] = {}
+        self._unsaved: set[str] = set()  # runs whose ledger on disk is behind ours
+        self._postponed: dict[str, list[Event]] = {}
+        self._problems: queue.SimpleQueue[str] = queue.SimpleQueue()
+        self._told: set[str] = set()
+
+    def after_tick(self, report: Report) -> list[str]:
+        """Never waits, whether for the network or for another babysit."""
+        if self._monitor.project.config.notify != self._urls:
+            self._use(self._monitor.project.config.notify)
+        self._ticked = True
+        for news in self._feed.after_tick(report) if self._couriers else ():
+            for message in self._claim(news, report.time):
+                for courier in self._couriers:
+                    courier.post(message)
+        return self._new_problems()
+
+    def close(self, timeout_s: float = _FLUSH_S) -> list[str]:
+        deadline = time.monotonic() + timeout_s
+        for courier in self._couriers:
+            courier.finish()
+        for courier in self._couriers:
+            courier.wait(deadline - time.monotonic())
+        self._couriers = []
+        return self._new_problems()
+
+    def _use(self, urls: tuple[str, ...]) -> None:
+        for courier in self._couriers:
+            courier.finish()
+        if self._ticked and not self._couriers:
+            self._feed = Feed(self._monitor)  # what happened while nobody was listening is not replayed
+        self._urls, self._couriers = urls, []
+        try:
+            if urls:
+                require_apprise()
+            self._couriers = [Courier(Endpoint(at, url), self._problems.put) for at, url in enumerate(urls, 1)]
+        except BabysitError as problem:
+            self._problems.put(str(problem))
+
+    def _claim(self, news: News, now: float) -> list[Message]:
+        """The messages that no babysit has sent yet. They are entered in the run's ledger before they go out."""
+        entry, folder, run_id = news.entry, news.watcher.folder, news.entry.run.id
+        if news.first and entry.verdict.ended and (entry.run.log_age_s or 0) > _OLD_NEWS_S:
+            return []
+        events = [*self._postponed.pop(run_id, ()), *news.events]
+        ledger = self._ledgers.get(run_id)
+        due = ledger and not entry.verdict.ended and ledger.all_clear_due
+        if ledger and not events and not (due and now >= due):
+            return []
+        with ExitStack() as stack:
+            try:
+                fcntl.flock(stack.enter_context((folder.path / "notify.lock").open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                self._postponed[run_id] = events
+                return []
+            except OSError:
+                self._unsaved.add(run_id)
+            if run_id not in self._unsaved or ledger is None:
+                with suppress(ShapeError):
+                    ledger = decode(Ledger, folder.load_cache("notified"))
+            began_at = news.watcher.record.began_at if news.watcher.record else None
+            if ledger is None or (began_at or 0) > (ledger.began_at or 0):
+                ledger = Ledger(began_at=began_at)
+            messages = messages_for(ledger, entry, events, now)
+            self._ledgers[run_id] = ledger
+            try:
+                folder.save_cache("notified", encode(ledger))
+                self._unsaved.discard(run_id)
+            except OSError:  # a full disk is just when a message matters
+                self._unsaved.add(run_id)
+        return messages
+
+    def _new_problems(self) -> list[str]:
+        problems = dict.fromkeys(self._problems.get() for _ in range(self._problems.qsize()))
+        new = [problem for problem in problems if problem not in self._told]
+        self._told.update(new)
+        return new
