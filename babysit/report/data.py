@@ -1,25 +1,28 @@
-"""The JSON report. Its keys are a public contract."""
+"""The JSON report. Its keys are a public contract, so each is named here: a new model field stays out by itself."""
 
 import json
 from typing import Any
 
 from babysit.model.codec import encode
 from babysit.model.finding import Finding
+from babysit.model.plan import Action
 from babysit.model.report import Report, RunReport
+from babysit.model.wait import WaitReport
+from babysit.report.nextstep import next_step, problems
 from babysit.report.redact import clean_data
-from babysit.report.text import summary
+from babysit.report.text import summary, users_frames
 
 SCHEMA = 1
 
 
 def report_data(report: Report) -> dict[str, Any]:
-    entries = report.runs
-    data = {
+    entries, step = report.runs, next_step(report)
+    data: dict[str, Any] = {
         "schema": SCHEMA,
         "status": report.status,
         "summary": summary(report),
         "runs": [_run(entry) for entry in entries],
-        "findings": [finding_data(finding) for entry in entries for finding in entry.verdict.findings],
+        "findings": [finding_data(finding) for _, finding in problems(report)],
         "pending": [finding_data(finding) for entry in entries for finding in entry.verdict.pending],
         "silenced": [finding_data(finding) for entry in entries for finding in entry.verdict.silenced],
         "skipped": [
@@ -27,9 +30,13 @@ def report_data(report: Report) -> dict[str, Any]:
             for entry in entries
             for skipped in entry.verdict.skipped
         ],
-        "actions": [action for entry in entries for action in entry.actions],
+        "actions": [_action(action) for entry in entries for action in entry.actions],
+        "next": step and step.command,
         "notes": report.notes,
     }
+    if isinstance(report, WaitReport):
+        resolved = [finding_data(finding) for finding in report.resolved]
+        data["wait"] = {"timed_out": report.woke_for is None, "woke_for": report.woke_for, "resolved": resolved}
     cleaned: dict[str, Any] = clean_data(encode(data))
     return cleaned
 
@@ -39,36 +46,42 @@ def render_json(report: Report) -> str:
 
 
 def finding_data(finding: Finding) -> dict[str, Any]:
-    public = ("rule", "severity", "run", "message", "advice", "evidence", "playbook")
-    return {key: encode(getattr(finding, key)) for key in public}
+    evidence = [_only(quoted, "file", "line", "text") for quoted in finding.evidence]
+    keys = _only(finding, "rule", "severity", "run", "subject", "message", "advice")
+    return keys | {"evidence": evidence, "playbook": finding.playbook}
+
+
+def _only(source: object, *keys: str) -> dict[str, Any]:
+    return {key: getattr(source, key) for key in keys}
+
+
+def _action(action: Action) -> dict[str, Any]:
+    what = _only(action, "id", "time", "playbook", "run", "rule", "outcome", "reason")
+    return what | _only(action, "changes", "checkpoint", "command", "issue", "notes")
 
 
 def _run(entry: RunReport) -> dict[str, Any]:
-    run = entry.run
+    run, verdict, machine = entry.run, entry.verdict, entry.run.machine
+    causes = [finding for finding in verdict.findings if finding.rule == verdict.cause]
+    frames = [frame for cause in causes[:1] for frame in users_frames(run, cause)]
+    gpu_keys = ("index", "node", "utilization", "memory_percent", "temperature", "in_use")
     return {
         "id": run.id,
         "name": run.name,
         "log": run.log,
         "pid": run.job.pid if run.job.live else None,
         "job": run.job.job_id,
-        "state": entry.verdict.state,
-        "cause": entry.verdict.cause,
+        "state": verdict.state,
+        "cause": verdict.cause,
+        "frames": [_only(frame, "file", "line", "function", "source") for frame in frames],
         "exit_code": run.job.exit_code,
-        "progress": run.progress,
+        "progress": _only(run.progress, "epoch", "max_epochs", "step", "max_steps", "eta_s"),
         "train_loss": run.train_loss,
-        "metrics": {name: {"last": series.last, "best": series.best} for name, series in run.metrics.items()},
-        "gpus": run.machine.gpus
-        and [
-            {
-                key: getattr(gpu, key)
-                for key in ("index", "node", "utilization", "memory_percent", "temperature", "in_use")
-            }
-            for gpu in run.machine.gpus
-        ],
-        "disks": run.machine.disks
-        and [{"mount": disk.name, "percent": disk.percent, "free": disk.free} for disk in run.machine.disks],
+        "metrics": {name: _only(series, "last", "best") for name, series in run.metrics.items()},
+        "gpus": machine.gpus and [_only(gpu, *gpu_keys) for gpu in machine.gpus],
+        "disks": machine.disks and [{"mount": disk.name} | _only(disk, "percent", "free") for disk in machine.disks],
         "changes": run.changes,
-        "history": entry.history,
+        "history": [_action(action) for action in entry.history],
         "lost_supervisor": run.lost_supervisor,
         "problem": entry.problem,
     }

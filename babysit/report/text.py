@@ -1,111 +1,157 @@
-"""The text report."""
+"""The text report, sized for a context window: one line when all is well, and never more than a screenful."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
 
 from babysit.model.finding import Finding
-from babysit.model.log import Evidence
-from babysit.model.plan import Action, Changes
+from babysit.model.log import Evidence, Frame
+from babysit.model.plan import Action
 from babysit.model.report import Report, RunReport
 from babysit.model.snapshot import Run
-from babysit.model.units import format_duration, format_number
-from babysit.report.redact import clean
+from babysit.model.wait import WaitReport
+from babysit.report.headline import condition, summary, vitals
+from babysit.report.nextstep import next_step, problems
+from babysit.report.phrases import clip, describe_action, describe_changes, listed, mark_quotations, one_line, quote
+
+__all__ = ["describe_action", "describe_changes", "quote", "render_text", "summary", "users_frames", "vitals"]
+
+TEXT_LIMIT = 2499  # and the newline
+
+_Item = TypeVar("_Item")
+
+
+class _Room(NamedTuple):
+    """How much is shown. None is no limit."""
+
+    width: int | None = None  # of a line
+    items: int | None = None  # quotations, frames or actions in one list
+    detailed: int | None = None  # findings with their evidence and advice
+    named: int | None = None  # findings with at least their message
+
+
+# Tried in turn, so that lesser findings give way before the worst one does. The last always fits.
+_ROOMS = (
+    _Room(500, 4, 6, 12),
+    _Room(400, 3, 3, 8),
+    _Room(400, 3, 2, 5),
+    _Room(400, 3, 1, 4),
+    _Room(300, 3, 1, 2),
+    _Room(220, 2, 1, 2),
+    _Room(160, 2, 1, 1),
+    _Room(110, 1, 1, 1),
+)
 
 
 def render_text(report: Report, *, verbose: bool = False) -> str:
-    lines = [summary(report)]
-    for entry in report.runs:
-        details = list(_details(entry, verbose))
-        if len(report.runs) > 1 and (details or verbose):
-            lines.append(f"{entry.run.name}: {' | '.join([entry.verdict.state, *vitals(entry.run)])}")
-        lines += details
-    return "\n".join(clean(line).replace("\n", " ") for line in lines)
+    first = summary(report)
+    if verbose:
+        return "\n".join([first, *_body(report, _Room(), verbose=True), *_everything_else(report), *_last(report)])
+    for room in _ROOMS:
+        text = "\n".join([first, *_body(report, room), *_last(report)])
+        if len(text) <= TEXT_LIMIT:
+            break
+    return clip(text, TEXT_LIMIT, keep_end=0.3)
 
 
-def summary(report: Report) -> str:
-    if not report.runs:
-        return clean(f"UNKNOWN | {report.problem}")
-    parts = [_opening(report)]
-    parts += dict.fromkeys(f.rule for entry in report.runs for f in entry.verdict.findings if f.severity != "info")
-    if len(report.runs) == 1:
-        entry = report.runs[0]
-        parts += [entry.verdict.state] if entry.verdict.state in ("starting", "stopped") else []
-        parts += [entry.problem] if entry.problem else vitals(entry.run)
-    else:
-        parts += [
-            f"{entry.run.name}: {', '.join(vitals(entry.run)[:2]) or entry.verdict.state}" for entry in report.runs
-        ]
-    if pending := dict.fromkeys(finding.rule for entry in report.runs for finding in entry.verdict.pending):
-        parts.append(f"pending: {', '.join(pending)}")
-    return clean(" | ".join(parts))
+def users_frames(run: Run, finding: Finding) -> list[Frame]:
+    """The user's own frames of the traceback behind a finding, outermost first."""
+    unhandled = [traceback for traceback in run.attempt.tracebacks if not traceback.trained_after]
+    quoted = [traceback for traceback in unhandled if traceback.evidence in finding.evidence]
+    for traceback in quoted or (unhandled if finding.from_error else ()):
+        if frames := [frame for frame in traceback.frames if frame.is_users]:
+            return [replace(frame, file=frame.file.removeprefix(f"{run.cwd}/")) for frame in frames]
+    return []
 
 
-def _opening(report: Report) -> str:
-    outcomes = {action.outcome for entry in report.runs for action in entry.actions[-1:]}
-    if outcomes & {"verified", "unverified", "pending"} and report.status != "critical":
-        return "ACTION TAKEN"
-    if report.status != "ok":
-        return "UNKNOWN" if report.status == "unknown" else "NEEDS ATTENTION"
-    return "RUN COMPLETE" if all(entry.verdict.state in ("finished", "stopped") for entry in report.runs) else "HEALTHY"
+def _body(report: Report, room: _Room, *, verbose: bool = False) -> Iterator[str]:
+    several = len(report.runs) > 1
+    found = [(entry, finding) for entry, finding in problems(report) if verbose or finding.severity != "info"]
+    for position, (entry, finding) in enumerate(found[: room.named]):
+        lines = _finding(entry.run, finding, finding.severity, room, several)
+        yield from lines if room.detailed is None or position < room.detailed else [next(lines)]
+    if rest := found[room.named or len(found) :]:
+        yield f"{len(rest)} more (--verbose shows all): {listed((finding.rule for _, finding in rest), 120)}"
+    unjudged = [f"{entry.run.name}: {entry.problem}" for entry in report.runs if entry.problem]
+    yield from (_line(f"could not tell about {text}", room) for text in unjudged[: room.items])
+    resolved = report.resolved if isinstance(report, WaitReport) else ()
+    for finding in _latest(resolved, room):
+        yield from _finding(Run(), replace(finding, advice=None), "earlier", room._replace(items=1), several)
+    yield from _actions(report, room, several, verbose)
 
 
-def vitals(run: Run) -> list[str]:
-    progress, parts = run.progress, []
-    for unit, at, total in (
-        ("epoch", progress.epoch, progress.max_epochs),
-        ("step", progress.step, progress.max_steps),
-    ):
-        if at is not None:
-            parts.append(f"{unit} {format_number(at)}" + (f"/{format_number(total)}" if total else ""))
-    if run.train_loss is not None:
-        parts.append(f"loss {format_number(run.train_loss)}")
-    metrics = sorted(run.metrics.values(), key=lambda series: series.role == "eval_loss")
-    parts += [f"{series.name} {format_number(series.last)}" for series in metrics[:4] if series.last is not None]
-    for gpu in [gpu for gpu in run.machine.gpus or () if gpu.in_use is not False][:1]:
-        readings = [
-            f"{value:.0f}{unit}"
-            for value, unit in ((gpu.utilization, "%"), (gpu.temperature, "C"))
-            if value is not None
-        ]
-        parts += [f"GPU {' '.join(readings)}"] if readings else []
-    if fills := [disk.percent for disk in run.machine.disks or () if disk.percent is not None]:
-        parts.append(f"disk {max(fills):.0f}%")
-    if progress.eta_s and run.job.live:
-        parts.append(f"ETA {format_duration(progress.eta_s)}")
-    if run.changes:
-        parts.append(f"changed {describe_changes(run.changes)}")
-    if run.lost_supervisor:
-        parts.append("its supervisor (babysit run) is gone")
-    return parts
-
-
-def describe_changes(changes: Changes) -> str:
-    def shown(value: float | str | None) -> str:
-        return "unset" if value is None else value if isinstance(value, str) else format_number(value)
-
-    return ", ".join(f"{name} {shown(before)} -> {shown(after)}" for name, (before, after) in changes.items())
-
-
-def describe_action(action: Action) -> str:
-    parts = [describe_changes(action.changes), action.checkpoint and f"from {action.checkpoint}", action.reason]
-    parts += [*action.notes, action.issue and f"see {action.issue}"]
-    return f"{action.playbook} {action.outcome}: {'; '.join(filter(None, parts))}".removesuffix(": ")
-
-
-def quote(evidence: Evidence) -> str:
-    place = ":".join(str(part) for part in (evidence.file, evidence.line) if part)
-    return f"> {place}: {evidence.text}" if place else f"> {evidence.text}"
-
-
-def _details(entry: RunReport, verbose: bool) -> Iterator[str]:
-    for finding in entry.verdict.findings:
-        if verbose or finding.severity != "info":
-            yield from _finding(finding)
-    yield from map(describe_action, entry.history if verbose else entry.actions)
-    yield from (f"skipped {skipped.rule}: {skipped.reason}" for skipped in entry.verdict.skipped if verbose)
-
-
-def _finding(finding: Finding) -> Iterator[str]:
-    yield f"{finding.severity} {finding.rule}: {finding.message}"
-    yield from (f"  {quote(evidence)}" for evidence in finding.evidence)
+def _finding(run: Run, finding: Finding, label: str, room: _Room, several: bool) -> Iterator[str]:
+    sources = _log_text(run, [finding])
+    where = f" in {clip(one_line(finding.run), 40)}" if several else ""
+    yield f"{label} {finding.rule}{where}: {_prose(finding.message, sources, room)}"
+    for evidence in finding.evidence[: room.items]:
+        yield f"  {_quotation(evidence, room)}"
+    for frame in _latest(users_frames(run, finding), room):
+        text = f"in {frame.function}: {frame.source}".removesuffix(": ") if frame.function else frame.source
+        yield f"  {_quotation(Evidence(file=frame.file, line=frame.line, text=text), room)}"
     if finding.advice:
-        yield f"  {finding.advice}"
+        yield f"  {_prose(finding.advice, sources, room)}"
+
+
+def _actions(report: Report, room: _Room, several: bool, verbose: bool) -> Iterator[str]:
+    """This call's actions, and for a run that is in trouble, what was tried before."""
+    shown: list[tuple[Action, RunReport, bool]] = []
+    for entry in report.runs:
+        recent = {action.id for action in entry.actions}
+        rules = {finding.rule for finding in entry.verdict.findings if finding.severity != "info"}
+        for action in entry.history:
+            relevant = action.rule in rules or (entry.status == "critical" and action.command)
+            if action.id not in recent and (verbose or relevant):
+                shown.append((action, entry, True))
+        shown += [(action, entry, False) for action in entry.actions]
+    shown.sort(key=lambda item: item[0].time)
+    kept = _latest(shown, room)
+    if len(kept) < len(shown):
+        yield f"{len(shown) - len(kept)} earlier actions (--verbose shows all)"
+    for action, entry, earlier in kept:
+        label = ("tried" if action.command else "before") if earlier else "action"
+        where = f" in {clip(one_line(action.run), 40)}" if several else ""
+        if action.outcome == "reported" and action.issue and not action.notes:
+            yield f"issue file{where}: {_line(action.issue, room)}"
+        else:
+            sources = _log_text(entry.run, entry.verdict.findings)
+            yield f"{label}{where}: {_prose(describe_action(action), sources, room)}"
+
+
+def _everything_else(report: Report) -> Iterator[str]:
+    for entry in report.runs:
+        run, verdict = entry.run, entry.verdict
+        facts = dict.fromkeys([verdict.state, condition(entry), f"log {run.log}", *vitals(run)])
+        yield one_line(f"run {run.name}: {' | '.join(filter(None, facts))}")
+        for label, findings in (("pending", verdict.pending), ("silenced", verdict.silenced)):
+            for finding in findings:
+                yield from _finding(run, finding, label, _Room(), several=False)
+        yield from (one_line(f"skipped {skipped.rule}: {skipped.reason}") for skipped in verdict.skipped)
+
+
+def _last(report: Report) -> Iterator[str]:
+    if step := next_step(report):
+        yield f"next{f', {step.when}' if step.when else ''}: {step.command}"
+
+
+def _log_text(run: Run, findings: Sequence[Finding]) -> list[str]:
+    errors = [f"{traceback.exception}: {traceback.message}" for traceback in run.attempt.tracebacks]
+    return [*errors, *(evidence.text for finding in findings for evidence in finding.evidence if evidence.file)]
+
+
+def _prose(text: str, sources: list[str], room: _Room) -> str:
+    """The end of a message often says where, so a long one loses its middle."""
+    return clip(mark_quotations(text, sources), room.width, keep_end=0.4)
+
+
+def _quotation(evidence: Evidence, room: _Room) -> str:
+    file = clip(one_line(evidence.file), room.width and room.width // 2, keep_end=1)
+    return _line(quote(replace(evidence, file=file)), room)
+
+
+def _line(text: str, room: _Room) -> str:
+    return clip(one_line(text), room.width, keep_end=0.25)
+
+
+def _latest(items: Sequence[_Item], room: _Room) -> Sequence[_Item]:
+    return items[-room.items :] if room.items else items

@@ -1,0 +1,172 @@
+"""The first line of a report, which is all that a healthy run gets."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from babysit.model.finding import SEVERITY_ORDER
+from babysit.model.report import Report, RunReport
+from babysit.model.snapshot import Run
+from babysit.model.units import format_duration, format_number
+from babysit.model.wait import WaitReport
+from babysit.report.phrases import clip, describe_changes, listed, one_line
+
+LINE_LIMIT = 199  # and the newline
+_SEPARATOR = " | "
+_MOST_METRICS = 4
+_MOST_RUNS = 6
+
+# What is left out first when the line is too long. Essentials are shortened instead.
+_ESSENTIAL, _PROGRESS, _READING, _EXTRA = range(4)
+
+
+class _Part(NamedTuple):
+    text: str
+    rank: int = _ESSENTIAL
+
+
+def summary(report: Report) -> str:
+    if not report.runs:
+        return f"UNKNOWN{_SEPARATOR}{one_line(report.problem or 'no run was found')}"
+    for width in (90, 60, 40, 28, 20):
+        line = _joined(list(_parts(report, width)), keep=_PROGRESS if width > 40 else _ESSENTIAL)
+        if len(line) <= LINE_LIMIT:
+            break
+    return clip(line, LINE_LIMIT)
+
+
+def vitals(run: Run) -> list[str]:
+    parts = [part.text for part in _readings(run)]
+    parts += [f"changed {describe_changes(run.changes)}"] if run.changes else []
+    return parts + (["its supervisor (babysit run) is gone"] if run.lost_supervisor else [])
+
+
+def condition(entry: RunReport) -> str | None:
+    """What the opening word and the readings would leave a wrong idea of."""
+    run, state = entry.run, entry.verdict.state
+    if entry.problem:
+        return entry.problem
+    if state == "stopped":
+        who = run.stopped_by or entry.verdict.cause
+        return f"stopped{' early' if run.short_of_total else ''}" + (f" ({who})" if who else "")
+    if state == "finished":
+        return f"ended by {run.ended_well}" if run.ended_well else None
+    if state in ("failed", "stalled"):
+        return state
+    if run.job.state in ("pending", "suspended"):
+        return ("queued" if run.job.state == "pending" else "suspended") + (
+            f" ({run.job.reason})" if run.job.reason else ""
+        )
+    if not run.attempt.advances:
+        return "starting, no progress seen yet" if state == "starting" else "no progress seen"
+    return None if run.job.live or run.log_only else "no process seen"
+
+
+def _joined(parts: list[_Part], keep: int) -> str:
+    """Leaves parts out until the line fits, but none of the rank `keep` or a higher one."""
+    parts = [_Part(one_line(part.text), part.rank) for part in parts]
+    while True:
+        line = _SEPARATOR.join(part.text for part in parts)
+        rank, at = max((part.rank, at) for at, part in enumerate(parts))
+        if len(line) <= LINE_LIMIT or rank <= keep:
+            return line
+        del parts[at]
+
+
+def _parts(report: Report, width: int) -> Iterator[_Part]:
+    """`width` bounds each part whose length is up to the user."""
+    entries = report.runs
+    yield _Part(_opening(report))
+    if isinstance(report, WaitReport) and report.woke_for is None:
+        yield _Part("wait timed out")
+    findings = [finding for entry in entries for finding in entry.verdict.findings if finding.severity != "info"]
+    if findings:
+        findings.sort(key=lambda finding: SEVERITY_ORDER.index(finding.severity))
+        yield _Part(listed((finding.rule for finding in findings), width))
+    if outcomes := [outcome for entry in entries if (outcome := _outcome(entry))]:
+        yield _Part(listed(outcomes, width))
+    if len(entries) == 1:
+        if said := condition(entries[0]):
+            yield _Part(clip(one_line(said), width))
+        yield from _readings(entries[0].run)
+    else:
+        yield from _overview(entries, width)
+    if pending := [finding.rule for entry in entries for finding in entry.verdict.pending]:
+        yield _Part(f"pending: {listed(pending, width)}")
+    if silenced := [finding.rule for entry in entries for finding in entry.verdict.silenced]:
+        yield _Part(f"silenced: {listed(silenced, width)}")
+    if any(entry.run.changes for entry in entries):
+        yield _Part(f"changed {_changes(entries, width)}")
+    if orphans := [one_line(entry.run.name) for entry in entries if entry.run.lost_supervisor]:
+        yield _Part("supervisor gone" + (f": {listed(orphans, width // 2)}" if len(entries) > 1 else ""))
+
+
+def _opening(report: Report) -> str:
+    latest = [action for entry in report.runs for action in entry.actions[-1:]]
+    states = {entry.verdict.state for entry in report.runs}
+    if report.status == "critical" or states & {"failed", "stalled"}:
+        return "NEEDS ATTENTION"
+    if report.status == "ok" and states == {"finished"}:
+        return "RUN COMPLETE"
+    outcomes = {action.outcome for action in latest}
+    if outcomes & {"verified", "unverified", "pending"} and "failed" not in outcomes and report.status != "unknown":
+        return "ACTION TAKEN"
+    if report.status != "ok":
+        return "UNKNOWN" if report.status == "unknown" else "NEEDS ATTENTION"
+    return "RUN COMPLETE" if states <= {"finished", "stopped"} else "HEALTHY"
+
+
+def _outcome(entry: RunReport) -> str | None:
+    """Of the latest action that touched the job, or meant to."""
+    action = next((action for action in reversed(entry.actions) if action.outcome != "reported"), None)
+    if action is None or (action.playbook == "stop" and action.outcome == "verified"):
+        return None
+    if action.rule is None or action.playbook == "restart":
+        return f"{action.playbook} {action.outcome}"
+    return f"repair of {action.rule} {action.outcome}"
+
+
+def _overview(entries: tuple[RunReport, ...], width: int) -> Iterator[_Part]:
+    states = Counter(entry.verdict.state for entry in entries)
+    yield _Part(f"{len(entries)} runs: {listed((f'{count} {state}' for state, count in states.items()), width)}")
+    for entry in sorted(entries, key=lambda entry: entry.status == "ok")[:_MOST_RUNS]:
+        readings = [part.text for part in _readings(entry.run) if part.rank == _PROGRESS][-2:]
+        said = condition(entry) or ", ".join(readings) or entry.verdict.state
+        yield _Part(f"{clip(one_line(entry.run.name), 30, keep_end=0.5)}: {clip(one_line(said), width)}", _READING)
+
+
+def _changes(entries: tuple[RunReport, ...], width: int) -> str:
+    """Where the values do not fit, the names of the knobs still do."""
+    described = [
+        one_line(f"{entry.run.name}: " * (len(entries) > 1) + describe_changes(entry.run.changes))
+        for entry in entries
+        if entry.run.changes
+    ]
+    if len(text := "; ".join(described)) <= width:
+        return text
+    return listed((name for entry in entries for name in entry.run.changes), width)
+
+
+def _readings(run: Run) -> Iterator[_Part]:
+    progress = run.progress
+    for unit, at, total in (
+        ("epoch", progress.epoch, progress.max_epochs),
+        ("step", progress.step, progress.max_steps),
+    ):
+        if at is not None:
+            yield _Part(f"{unit} {format_number(at)}" + (f"/{format_number(total)}" if total else ""), _PROGRESS)
+    if run.train_loss is not None:
+        yield _Part(f"loss {format_number(run.train_loss)}", _PROGRESS)
+    metrics = sorted(run.metrics.values(), key=lambda series: series.role == "eval_loss")
+    for position, series in enumerate(metrics[:_MOST_METRICS]):
+        if series.last is not None:
+            name = clip(series.name, 32, keep_end=0.6)
+            yield _Part(f"{name} {format_number(series.last)}", _EXTRA if position else _READING)
+    for gpu in [gpu for gpu in run.machine.gpus or () if gpu.in_use is not False][:1]:
+        values = ((gpu.utilization, "%"), (gpu.temperature, "C"))
+        if shown := [f"{value:.0f}{unit}" for value, unit in values if value is not None]:
+            yield _Part(f"GPU {' '.join(shown)}", _READING)
+    if fills := [disk.percent for disk in run.machine.disks or () if disk.percent is not None]:
+        yield _Part(f"disk {max(fills):.0f}%", _READING)
+    if progress.eta_s and run.job.live:
+        yield _Part(f"ETA {format_duration(progress.eta_s)}", _READING)

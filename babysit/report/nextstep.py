@@ -1,0 +1,68 @@
+"""The one command that a report ends with, ready to paste."""
+
+import os
+import re
+import shlex
+from typing import NamedTuple
+
+from babysit.model.finding import SEVERITY_ORDER, Finding
+from babysit.model.report import Report, RunReport
+from babysit.report.redact import clean
+
+_LONGEST_PATH = 200
+
+
+class NextStep(NamedTuple):
+    command: str
+    when: str | None = None  # what has to be done first
+
+
+def problems(report: Report) -> list[tuple[RunReport, Finding]]:
+    """Worst first. Among equals, what ended a run comes first."""
+    pairs = [(entry, finding) for entry in report.runs for finding in entry.verdict.findings]
+    pairs.sort(key=lambda pair: (SEVERITY_ORDER.index(pair[1].severity), pair[1].rule != pair[0].verdict.cause))
+    return pairs
+
+
+def next_step(report: Report) -> NextStep | None:
+    worst = [(entry, finding) for entry, finding in problems(report) if finding.severity != "info"]
+    unattended = [(entry, finding) for entry, finding in worst if not entry.repairing]
+    if unattended and unattended[0][1].severity == "critical":
+        return _for_finding(report, *unattended[0])
+    if any(entry.repairing for entry in report.runs):
+        return NextStep(_in_project(report, "babysit wait"))
+    return _for_finding(report, *unattended[0]) if unattended else None
+
+
+def _for_finding(report: Report, entry: RunReport, finding: Finding) -> NextStep:
+    run = entry.run
+    if run.log_only or not run.command:
+        return NextStep(f"babysit explain {finding.rule}")
+    answers = [
+        action
+        for action in (*entry.history, *entry.actions)
+        if action.rule == finding.rule and action.time >= (run.job.started_at or 0) and action.outcome != "planned"
+    ]
+    if finding.playbook not in (None, "report") and not answers:
+        log = _word(run.log) if len(report.runs) > 1 or _is_elsewhere(report) else None
+        return NextStep(f"babysit check --fix {log}" if log else _in_project(report, "babysit check --fix"))
+    if finding.severity != "critical" or (run.job.live and finding.rule != entry.verdict.cause):
+        return NextStep(f"babysit explain {finding.rule}")
+    name = run.name if re.fullmatch(r"\w[\w./-]{0,80}", run.name) else run.id
+    return NextStep(_in_project(report, f"babysit restart {name}"), "once the cause is fixed")
+
+
+def _in_project(report: Report, command: str) -> str:
+    folder = _word(report.project) if _is_elsewhere(report) else None
+    return f"cd {folder} && {command}" if folder else command
+
+
+def _is_elsewhere(report: Report) -> bool:
+    return bool(report.project) and report.project != os.getcwd()
+
+
+def _word(path: str) -> str | None:
+    """A path as one shell word; None if it could not be shown as it is."""
+    if len(path) > _LONGEST_PATH or not path.isprintable() or clean(path) != path:
+        return None
+    return shlex.quote(f"./{path}" if path.startswith("-") else path)

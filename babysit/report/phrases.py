@@ -1,0 +1,70 @@
+"""The pieces that every kind of report is put together from."""
+
+from collections.abc import Iterable
+
+from babysit.model.log import Evidence
+from babysit.model.plan import Action, Changes
+from babysit.model.units import format_number
+from babysit.report.redact import clean
+
+_CUT = "..."
+_SHORTEST_QUOTATION = 4  # words; fewer are shared by chance
+
+
+def describe_changes(changes: Changes) -> str:
+    def shown(value: float | str | None) -> str:
+        return "unset" if value is None else value if isinstance(value, str) else format_number(value)
+
+    return ", ".join(f"{name} {shown(before)} -> {shown(after)}" for name, (before, after) in changes.items())
+
+
+def describe_action(action: Action) -> str:
+    parts = [describe_changes(action.changes), action.checkpoint and f"from {action.checkpoint}", action.reason]
+    parts += [*action.notes, action.issue and f"see {action.issue}"]
+    return f"{action.playbook} {action.outcome}: {'; '.join(filter(None, parts))}".removesuffix(": ")
+
+
+def quote(evidence: Evidence) -> str:
+    place = ":".join(str(part) for part in (evidence.file, evidence.line) if part)
+    return f"> {place}: {evidence.text}" if place else f"> {evidence.text}"
+
+
+def one_line(text: str) -> str:
+    """Redacts, which must come before any cut: half a secret is no longer recognised."""
+    return " ".join(clean(text).split())
+
+
+def clip(text: str, width: int | None, *, keep_end: float = 0) -> str:
+    """`keep_end` is the share of the width that goes to the end of the text."""
+    if width is None or len(text) <= width:
+        return text
+    room = max(width - len(_CUT), 0)
+    end = int(room * keep_end)
+    return text[: room - end] + _CUT + text[len(text) - end :]
+
+
+def listed(names: Iterable[str], width: int) -> str:
+    """As many names as fit, and how many more there are."""
+    unique = list(dict.fromkeys(names))
+    for count in range(min(len(unique), width), 0, -1):
+        more = f" +{len(unique) - count} more" if count < len(unique) else ""
+        if len(text := ", ".join(unique[:count]) + more) <= width:
+            return text
+    return clip(unique[0], width - len(more)) + more if unique else ""
+
+
+def mark_quotations(text: str, sources: Iterable[str]) -> str:
+    """Puts quotation marks around what a message has taken from the log, such as the words of an exception."""
+    known = "\n".join(one_line(source) for source in sources)
+    words, pieces, at = one_line(text).split(), [], 0
+    while at < len(words):
+        end = at
+        while end < len(words) and " ".join(words[at : end + 1]).rstrip(".,;:") in known:
+            end += 1
+        if end - at >= _SHORTEST_QUOTATION:
+            pieces.append('"' + " ".join(words[at:end]).replace('"', "'") + '"')
+            at = end
+        else:
+            pieces.append(words[at])
+            at += 1
+    return " ".join(pieces)
