@@ -44,7 +44,7 @@ def format_of(path: Path) -> Format:
 
 
 def inspect(path: Path, *, deep: bool = True) -> Contents:
-    """`deep` also scans the weights, which takes about as long as a copy. Without it, the best result is `unchecked`."""
+    """`deep` also scans the weights, which takes about as long as a copy. Only then can it be found `sound`."""
     try:
         return _inspect_folder(path, deep) if path.is_dir() else _inspect_file(path, deep)
     except _DAMAGE as problem:

@@ -18,7 +18,9 @@ def inspect_safetensors(path: Path, *, deep: bool) -> Contents:
         if length > min(size - 8, _LARGEST_HEADER):
             raise ValueError("its header is longer than the file")
         tensors = {name: entry for name, entry in json.loads(file.read(length)).items() if name != "__metadata__"}
-        spans = sorted((*map(int, entry["data_offsets"]), name) for name, entry in tensors.items())
+        spans = sorted(
+            (int(entry["data_offsets"][0]), int(entry["data_offsets"][1]), name) for name, entry in tensors.items()
+        )
         if [0, *(span[1] for span in spans)] != [*(span[0] for span in spans), size - 8 - length]:
             raise ValueError("its tensors do not fill the file")
         for begin, end, name in spans if deep else ():

@@ -20,6 +20,7 @@ from babysit.report.text import describe_action
 from babysit.state.events import read_events
 
 _MOST_ERRORS_IN_A_ROW = 100
+_FULL_DISK_WAIT_S = 6 * 3600
 
 
 class Follower:
@@ -78,7 +79,11 @@ class Follower:
         watcher = self._monitor.watcher_for(None)
         record = watcher.record
         settled = record is not None and record.journal is None and record.ended_at is not None
-        return settled and not entry.repairing and (watcher.held or bool(watcher.notes))
+        if watcher.unwritable:
+            # On a full disk no repair can be journalled, so wait, bounded, for room.
+            repairable = self._monitor.mode == "fix" and entry.verdict.state == "failed" and not self._signals
+            return entry.run.job.state == "gone" and not (repairable and (entry.run.log_age_s or 0) < _FULL_DISK_WAIT_S)
+        return settled and not entry.repairing and watcher.held
 
     def _pass_signals_on(self) -> None:
         """The first is passed on as it came; a second one kills."""

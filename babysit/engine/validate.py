@@ -138,5 +138,8 @@ def _members(kind: Any) -> dict[str, Any] | None:
     if not (isinstance(kind, type) and dataclasses.is_dataclass(kind)):
         return None
     properties = {name: value.fget for name, value in vars(kind).items() if isinstance(value, property)}
-    members = get_type_hints(kind) | {name: get_type_hints(getter)["return"] for name, getter in properties.items()}
+    methods = {name: None for name, value in vars(kind).items() if callable(value)}
+    members = (
+        methods | get_type_hints(kind) | {name: get_type_hints(getter)["return"] for name, getter in properties.items()}
+    )
     return {name: member for name, member in members.items() if not name.startswith("_")}

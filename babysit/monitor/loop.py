@@ -96,7 +96,9 @@ class Monitor:
             done.append(True)
 
         self._begun.add(watcher.observer.target.id)
-        entry = watcher.turn(self.clock.now, once, alone=self.alone, wait_s=_COMMAND_LOCK_WAIT_S, writes=True)
+        entry = watcher.turn(
+            self.clock.now, once, alone=self.alone, wait_s=_COMMAND_LOCK_WAIT_S, writes=True, always=True
+        )
         if not done:
             raise BabysitError(watcher.notes[-1] if watcher.notes else f"another babysit is holding {entry.run.name}")
         return entry

@@ -1,11 +1,13 @@
 """One run's turn of the loop: lock, look, judge, act, announce."""
 
+import os
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 
 from babysit.config.project import Project
 from babysit.engine.judge import judge
 from babysit.jobs.backend import Backend
+from babysit.jobs.identity import is_running
 from babysit.model.codec import ShapeError, decode, encode
 from babysit.model.errors import BabysitError
 from babysit.model.finding import Verdict
@@ -14,7 +16,7 @@ from babysit.model.record import RunRecord
 from babysit.model.report import RunReport
 from babysit.model.snapshot import Run
 from babysit.monitor.announce import Announced, changes
-from babysit.observe.look import Observer
+from babysit.observe.look import MACHINE_INTERVAL_S, Observer
 from babysit.recovery.case import Case
 from babysit.report.redact import remember_secrets
 from babysit.state.events import append_events
@@ -31,15 +33,29 @@ class Watcher:
         self.folder = observer.folder
         self.record: RunRecord | None = None
         self.held = False  # whether the last turn was the writer's
+        self.unwritable = False
         self.notes: list[str] = []
         self._project = project
         self._backends = backends
+        self._last: tuple[float, list[object], RunReport] | None = None
         self._saved_at: float | None = None
         self._settled: dict[str, Action] | None = None  # the actions that were over before this watcher began
 
-    def turn(self, now: Callable[[], float], act: Act | None, *, alone: bool, wait_s: float, writes: bool) -> RunReport:
+    def turn(
+        self,
+        now: Callable[[], float],
+        act: Act | None,
+        *,
+        alone: bool,
+        wait_s: float,
+        writes: bool,
+        always: bool = False,
+    ) -> RunReport:
         """If another babysit holds the run, or nothing can be written, this only looks."""
-        self.notes = []
+        if self._last and not always and self._is_unchanged(now()):
+            return self._last[2]
+        signs = self._signs()
+        self.notes, self.unwritable = [], False
         with ExitStack() as stack:
             held = False
             known = self.folder.path.is_dir()
@@ -64,7 +80,26 @@ class Watcher:
             except OSError as problem:
                 self._note_unwritable(problem)
         self.record, self.held = case.record, held
-        return self._entry(case)
+        entry = self._entry(case)
+        at_rest = (
+            not (case.record.journal or case.passing or self.unwritable) and (held or not act) and case.record == stored
+        )
+        self._last = (case.now, signs, entry) if at_rest else None
+        return entry
+
+    def _signs(self) -> list[object]:
+        """A few cheap readings, of which at least one changes whenever there is something new to see."""
+        paths = [str(self.folder.path / "record.json"), str(self.folder.store.path), *self.observer.watched_paths]
+        handle = self.record.handle if self.record else None
+        processes = [process for process in (handle.root, *handle.members) if process] if handle else []
+        return [*map(_stamp, paths), *(is_running(process) for process in processes if not process.helper)]
+
+    def _is_unchanged(self, now: float) -> bool:
+        assert self._last
+        then, signs, entry = self._last
+        options = entry.run.options
+        limits = [limit / 8 for limit in (options.stall_after, options.max_time) if limit]
+        return 0 <= now - then < min([MACHINE_INTERVAL_S, *limits]) and signs == self._signs()
 
     def close(self) -> None:
         if self._saved_at is not None:
@@ -121,9 +156,17 @@ class Watcher:
             self._saved_at = now
 
     def _note_unwritable(self, problem: OSError) -> None:
+        self.unwritable = True
         self.notes.append(
             f"cannot write to {self.folder.store.path} ({problem.strerror}); nothing is remembered or repaired"
         )
+
+
+def _stamp(path: str) -> tuple[int, int] | None:
+    with suppress(OSError):
+        status = os.stat(path)
+        return status.st_mtime_ns, status.st_size
+    return None
 
 
 def unreadable(watcher: Watcher, problem: BabysitError) -> RunReport:

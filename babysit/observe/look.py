@@ -58,6 +58,7 @@ class Observer:
         self.memory = Memory()
         with suppress(ShapeError):
             self.memory = decode(Memory, folder.load_cache("memory"))
+        self.watched_paths: list[str] = []  # the files and folders in which news of the run would show
         self._recipe: tuple[object, Recipe] | None = None
         self._surroundings: tuple[float, Job, Machine, Wandb | None] | None = None
 
@@ -102,6 +103,8 @@ class Observer:
             lost_supervisor=job.live and record.supervisor is not None and is_gone(record.supervisor),
             ended_well=record.ended_well,
         )
+        newest = [entry.path for entry in (run.checkpoints or ())[-2:]]
+        self.watched_paths = [*(logs or [record.log]), str(cwd), *newest, *{os.path.dirname(path) for path in newest}]
         run = self._with_surroundings(run, launch, record, now, alone)
         self.memory.history, trends = update_history(self.memory.history, run, now)
         return replace(run, trends=trends), record

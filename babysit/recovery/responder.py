@@ -241,6 +241,10 @@ def _may_act(case: Case, finding: Finding, playbook: Playbook) -> bool:
 def _playbook_for(case: Case, finding: Finding) -> tuple[Playbook, str, list[str]]:
     """The playbook after any escalation, the incident that it belongs to, and what was given up on."""
     playbooks, incident = case.project.playbooks, finding.rule
+    # A failure rule that is not the cause was softened: the evidence does not justify touching the job.
+    doubtful = case.project.rules[finding.rule].cause is not None and finding.rule != case.verdict.cause
+    if doubtful:
+        return playbooks["report"], incident, []
     playbook = playbooks[finding.playbook or "report"]
     last = next(reversed(case.relaunches), None)
     if last and last.rule and last.playbook in playbooks and finding.rule in playbooks[last.playbook].follows_up:

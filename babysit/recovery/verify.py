@@ -10,8 +10,8 @@ from babysit.model.plan import Outcome, Plan
 from babysit.model.playbook import Verify
 from babysit.model.snapshot import Run
 from babysit.model.units import format_duration, format_number
-from babysit.recovery.blowup import is_climbing
 
+_BLOWN_UP = 3
 _SLOWER = 0.8
 _SPEED_WAIT_S = 60
 
@@ -71,10 +71,16 @@ def prove(plan: Plan, step: Verify, run: Run, verdict: Verdict, launched_at: flo
 
 def _advanced(plan: Plan, step: Verify, run: Run, saved: list[Checkpoint], over: bool) -> bool:
     if run.loss and run.loss.last is not None:
-        if not math.isfinite(run.loss.last) or ("lr" in plan.changes and not over and is_climbing(run.loss)):
+        if not math.isfinite(run.loss.last) or ("lr" in plan.changes and not over and _is_blowing_up(plan, run.loss)):
             return False
         return run.loss.count >= (1 if over else step.advances)
     return bool(saved) or (plan.baseline.loss is None and run.attempt.advances >= (1 if over else step.advances))
+
+
+def _is_blowing_up(plan: Plan, loss: Series) -> bool:
+    """Far above both where this attempt began and where the failed one did."""
+    starts = [series.values[0] for series in (loss, plan.baseline.loss) if series and math.isfinite(series.values[0])]
+    return bool(starts) and (loss.last or 0) > _BLOWN_UP * max(map(abs, starts))
 
 
 def _progress(run: Run) -> str:

@@ -1,0 +1,170 @@
+"""Each cause gets its own remedy. The assertions are on what the relaunched job really used."""
+
+import pytest
+
+from tests.support.workspace import BIN, wait_until
+
+OOM = (
+    "CUDA out of memory. Tried to allocate 2.00 GiB. GPU 0 has a total capacity of 23.65 GiB of which 1.10 GiB is "
+    "free. Including non-PyTorch memory, this process has 22.50 GiB memory in use. Of the allocated memory {} GiB "
+    "is allocated by PyTorch, and {} is reserved by PyTorch but unallocated. If reserved but unallocated memory is "
+    "large try setting PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True to avoid fragmentation."
+)
+CAPACITY, FRAGMENTED = OOM.format("21.90", "120.00 MiB"), OOM.format("12.00", "10.00 GiB")
+FRAGMENTED_ON_OLD_TORCH = (
+    "CUDA out of memory. Tried to allocate 4.95 GiB (GPU 0; 39.59 GiB total capacity; 15.00 GiB already allocated; "
+    "2.00 GiB free; 36.00 GiB reserved in total by PyTorch) If reserved memory is >> allocated memory try setting "
+    "max_split_size_mb to avoid fragmentation."
+)
+
+
+@pytest.fixture
+def run(workspace):
+    workspace.script("toy.py")
+
+    def run(*arguments, options=(), env=None):
+        done = workspace.babysit("run", *options, "--", "python", "train.py", *arguments, env=env)
+        print(done.stdout, done.stderr)
+        return done.returncode, workspace.launches()
+
+    return run
+
+
+def outcomes(workspace):
+    return [(a["playbook"], a["outcome"]) for a in workspace.check()["runs"][0]["history"] if a["playbook"] != "report"]
+
+
+def test_a_killed_job_resumes_unchanged(run, workspace):
+    status, (first, second) = run("--fault", "kill", "--lr=0.5")
+    assert (status, second["from"], second["lr"], second["python"]) == (0, 10, 0.5, first["python"])
+    assert second["env"]["PYTHONUNBUFFERED"] == "1"
+    assert outcomes(workspace) == [("restart-with-resume", "verified")]
+
+
+def test_oom_halves_the_batch_and_doubles_accumulation_until_it_fits(run, workspace):
+    status, launches = run("--fault", "raise", "--say", CAPACITY, "--times", "2")
+    assert status == 0
+    assert [(used["batch_size"], used["grad_accum"], used["from"]) for used in launches] == [
+        (32, 1, 0),
+        (16, 2, 10),
+        (8, 4, 10),
+    ]
+    assert outcomes(workspace) == [("smaller-batch", "failed"), ("smaller-batch", "verified")]
+    assert "status: resolved" in workspace.issues()["gpu-oom-in-train.md"]
+    assert "batch_size 32 -> 8" in workspace.babysit("check").stdout
+
+
+def test_oom_before_the_first_step_starts_again_smaller(run):
+    status, launches = run("--fault", "raise", "--say", CAPACITY, "--at", "1")
+    assert (status, [used["batch_size"] for used in launches]) == (0, [32, 16])
+
+
+def test_fragmentation_changes_the_allocator_and_only_then_the_batch(run):
+    env = {"PYTORCH_CUDA_ALLOC_CONF": "garbage_collection_threshold:0.8"}
+    status, (_, second, third) = run("--fault", "raise", "--say", FRAGMENTED, "--times", "2", env=env)
+    wanted = "garbage_collection_threshold:0.8,expandable_segments:True"
+    assert (second["env"]["PYTORCH_CUDA_ALLOC_CONF"], second["env"]["PYTORCH_ALLOC_CONF"]) == (wanted, wanted)
+    assert (status, second["batch_size"], third["batch_size"]) == (0, 32, 16)
+
+
+def test_fragmentation_on_old_torch_sizes_the_split_from_the_request(run):
+    _, (_, second) = run("--fault", "raise", "--say", FRAGMENTED_ON_OLD_TORCH)
+    assert second["env"]["PYTORCH_CUDA_ALLOC_CONF"] == "max_split_size_mb:4096"
+
+
+def test_contention_waits_and_leaves_the_batch_alone(run, workspace):
+    workspace.write("babysit.yaml", "playbooks: {wait-for-gpu: {params: {blind_wait: 1s}}}")
+    message = (
+        "CUDA out of memory. Tried to allocate 20.00 MiB. GPU 0 has a total capacity of 79.15 GiB of which 3.25 MiB "
+        "is free. Process 4242 has 77.00 GiB memory in use. Including non-PyTorch memory, this process has 2.10 GiB "
+        "memory in use. Of the allocated memory 1.60 GiB is allocated by PyTorch, and 9.00 MiB is reserved by "
+        "PyTorch but unallocated."
+    )
+    status, (_, second) = run("--fault", "raise", "--say", message)
+    assert (status, second["batch_size"], outcomes(workspace)) == (0, 32, [("wait-for-gpu", "verified")])
+
+
+def test_a_full_disk_is_waited_out(workspace):
+    workspace.script("toy.py")
+    config = workspace.write("babysit.yaml", "playbooks: {wait-for-space: {params: {spare_mb: 1e12}}}")
+    fault = ["--fault", "raise", "--say", "[Errno 28] No space left on device"]
+    supervisor = workspace.start(BIN / "babysit", "run", "--", "python", "train.py", *fault, log="screen.txt")
+    wait_until(lambda: "waiting for free disk space" in workspace.babysit("check").stdout)
+    assert len(workspace.launches()) == 1
+    config.write_text("")
+    assert (supervisor.wait(), len(workspace.launches())) == (0, 2)
+
+
+def test_exhausted_shared_memory_halves_the_workers(run):
+    message = "DataLoader worker (pid 7) is killed by signal: Bus error. It is possible that dataloader's workers are out of shared memory."
+    status, (_, second) = run("--fault", "raise", "--say", message)
+    assert (status, second["num_workers"]) == (0, 2)
+
+
+def test_a_port_in_use_gets_another(run):
+    message = "The server socket has failed to listen on any local network address. port: 29500, code: -98, name: EADDRINUSE, message: address already in use"
+    status, (_, second) = run("--fault", "raise", "--say", message, "--at", "1", env={"MASTER_PORT": "29500"})
+    assert status == 0
+    assert second["env"]["MASTER_PORT"] != "29500"
+
+
+def test_a_hang_is_stopped_and_resumed(run, workspace):
+    status, (_, second) = run("--fault", "hang", options=["--stall-after", "6s"])
+    assert (status, second["from"]) == (0, 10)
+    assert workspace.processes() == []
+
+
+def test_nan_that_keeps_coming_back_is_lowered_three_times_and_then_reported(run, workspace):
+    status, launches = run("--fault", "nan", "--times", "9", "--max-steps", "16", options=["--max-restarts", "9"])
+    assert status == 2
+    assert [used["lr"] for used in launches] == pytest.approx([0.1, 0.03, 0.009, 0.0027])
+    assert launches[2]["from"] < launches[1]["from"]
+    (issue,) = workspace.issues().values()
+    assert "status: open" in issue
+    assert "did not help" in issue
+
+
+@pytest.mark.parametrize("option", [["--max-steps", "10"], ["--max-time", "2s"]])
+def test_a_limit_ends_the_job_as_a_success(run, workspace, option):
+    status, launches = run("--max-steps", "100000", options=option)
+    assert (status, len(launches), workspace.processes()) == (0, 1, [])
+    assert workspace.check()["runs"][0]["state"] == "finished"
+
+
+def test_after_a_bug_restart_resumes_with_the_new_code_and_a_new_rate(run, workspace):
+    status, launches = run("--fault", "bug", "--times", "9")
+    assert (status, len(launches)) == (1, 1)
+    (issue,) = workspace.issues().values()
+    assert "KeyError" in issue
+    assert '        return {}["label"]' in issue
+    workspace.write("train.py", workspace.read("train.py").replace('{}["label"]', "None"))
+    (workspace.root / "issues/traceback-in-train.md").write_text(issue + "\nMy own note.\n")
+
+    assert workspace.babysit("restart", "--set", "lr=0.01").returncode in (0, 1)
+    assert [(used["lr"], used["from"]) for used in workspace.launches()] == [(0.1, 0), (0.01, 10)]
+    (issue,) = workspace.issues().values()
+    assert "status: resolved" in issue
+    assert "My own note." in issue
+
+
+def test_a_users_playbook_runs_a_command_with_log_text_as_one_word(run, workspace):
+    workspace.write("babysit.yaml", "rule_dirs: [ops]\nplaybook_dirs: [books]")
+    workspace.write(
+        "ops/shard.yaml",
+        "{id: bad-shard, severity: critical, match: '^RuntimeError: shard (?P<shard>.+) is bad', message: m, playbook: skip}",
+    )
+    workspace.write(
+        "books/skip.yaml",
+        """
+        id: skip
+        steps:
+          - run_command: {argv: [touch, "{{ finding.facts.shard }}"]}
+          - set_env: {name: SKIP, value: "{{ finding.facts.shard }}"}
+          - stop
+          - launch
+          - verify
+        """,
+    )
+    status, (_, second) = run("--fault", "raise", "--say", "shard $(id); {{ 7*7 }} is bad")
+    assert (status, second["env"]["SKIP"]) == (0, "$(id); {{ 7*7 }}")
+    assert (workspace.root / "$(id); {{ 7*7 }}").exists()
