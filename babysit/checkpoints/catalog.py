@@ -1,5 +1,6 @@
 """Inspects each version of a checkpoint once, and remembers how far the log had come when it appeared."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -49,4 +50,11 @@ def examined(checkpoint: Checkpoint, *, deep: bool) -> Checkpoint:
     if checkpoint.contents.health not in ("unchecked", "writing"):
         return checkpoint
     contents = inspect(Path(checkpoint.path), deep=deep)
+    if contents.step is None and contents.epoch is None:
+        contents = _with_position_from_name(contents, Path(checkpoint.origin).name)
     return replace(checkpoint, contents=contents if is_unchanged(checkpoint) else Contents(health="writing"))
+
+
+def _with_position_from_name(contents: Contents, name: str) -> Contents:
+    step, epoch = (re.search(rf"(?i)(?:{unit})[-_=]?(\d+)", name) for unit in ("step|iter", "epoch"))
+    return replace(contents, step=int(step[1]) if step else None, epoch=int(epoch[1]) if epoch else None)

@@ -6,6 +6,7 @@ import sys
 from contextlib import suppress
 from types import FrameType
 
+from babysit.alerts.notifier import Notifier
 from babysit.cli.output import describe_error, tell, write
 from babysit.model.codec import decode
 from babysit.model.errors import BabysitError
@@ -15,6 +16,7 @@ from babysit.model.record import Event
 from babysit.model.report import Report, RunReport
 from babysit.model.units import Seconds
 from babysit.monitor.loop import Monitor
+from babysit.monitor.supervise import resign
 from babysit.report.redact import clean_output
 from babysit.report.text import describe_action
 from babysit.state.events import read_events
@@ -27,6 +29,7 @@ class Follower:
     def __init__(self, monitor: Monitor, *, echo: bool) -> None:
         self._monitor = monitor
         self._echo = echo
+        self._notifier = Notifier(monitor)
         self._signals: list[int] = []
         self._passed_on = 0
         self._told: set[str] = set()
@@ -43,6 +46,13 @@ class Follower:
 
     def follow(self) -> Report:
         """Returns once the run has ended and nothing more will be done about it."""
+        report = self._follow()
+        resign(self._monitor)
+        for problem in self._notifier.close():
+            tell(problem)
+        return report
+
+    def _follow(self) -> Report:
         errors, was_over = 0, False
         while True:
             try:
@@ -106,7 +116,7 @@ class Follower:
         events, self._event_position = read_events(self._events, self._event_position)
         for line in filter(None, map(_describe, events)):
             tell(line)
-        for note in report.notes:
+        for note in (*report.notes, *self._notifier.after_tick(report)):
             self._tell_once(note)
 
     def _echo_new_output(self, log: str, *, whole: bool) -> None:

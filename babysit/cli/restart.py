@@ -4,6 +4,7 @@ from typing import get_args
 import click
 
 from babysit.cli.output import format_option, show, show_failure
+from babysit.cli.successor import appoint_successor
 from babysit.model.errors import suggest
 from babysit.model.recipe import KnobName
 from babysit.monitor.loop import Monitor
@@ -18,6 +19,7 @@ from babysit.observe.scope import resolve_scopes
 def command(run: str | None, settings: tuple[str, ...], from_scratch: bool, output_format: str) -> int:
     """Resume a run from its checkpoint, stopping it first if it is live, and wait up to 90 s for the proof.
 
+    A run that was started by `babysit run` gets a supervisor again, in the background.
     Exits as `check` does, or 2 if the restart was refused or failed.
 
     \b
@@ -29,6 +31,8 @@ def command(run: str | None, settings: tuple[str, ...], from_scratch: bool, outp
         with closing(Monitor(resolve_scopes()[0])) as monitor:
             entry = monitor.command(run, lambda responder, case: responder.restart(case, knobs, afresh=from_scratch))
             monitor.focus(entry.run.id)
+            if entry.repairing:
+                appoint_successor(monitor)
             report = monitor.settle()
     except Exception as problem:
         return show_failure(problem, output_format)

@@ -34,6 +34,7 @@ class RunRecord:
     handle: Handle | None = None
     other_logs: tuple[str, ...] = ()
     options: Options = Options()
+    repairs_allowed: bool = False  # by `babysit run`
     supervisor: Handle | None = None  # the `babysit run` that looks after it
     stopped_by: str | None = None
     ended_well: str | None = None

@@ -37,13 +37,14 @@ def changes(
         quiet = {finding.key for finding in verdict.silenced}
         unjudged = {skipped.rule for skipped in verdict.skipped} if run.job.live and not new_launch else set()
         for key in told.findings.keys() - findings.keys() - quiet:
-            if key.partition(":")[0] in unjudged:
+            rule, _, subject = key.partition(":")
+            if rule in unjudged:
                 standing[key] = told.findings[key]  # missing data resolves nothing
             else:
-                yield "finding_resolved", {"rule": key.partition(":")[0], "severity": told.findings[key]}
+                yield "finding_resolved", {"rule": rule, "subject": subject or None, "severity": told.findings[key]}
         for key, finding in findings.items():
             if told.findings.get(key) != finding.severity or (new_launch and finding.rule == verdict.cause):
-                yield "finding_raised", finding_data(finding)
+                yield "finding_raised", finding_data(finding) | {"subject": finding.subject}
         for action in record.actions:
             if told.actions.get(action.id) != action.outcome:
                 yield "action", encode(action)

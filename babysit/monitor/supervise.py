@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from contextlib import suppress
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -68,10 +69,32 @@ def _claim(monitor: Monitor, target: Target, launch: Launch, options: Options) -
         if not busy:
             record = replace(started_afresh(record), command=launch.argv)
             shutil.rmtree(folder.kept, ignore_errors=True)
-        folder.save(replace(record, name=target.name, options=options, supervisor=this_process()))
+        record = replace(record, name=target.name, options=options, repairs_allowed=monitor.mode == "fix")
+        folder.save(replace(record, supervisor=this_process()))
     monitor.focus(target.id)
     return "resumed" if busy else "new"
 
 
 def _is_same_command(record: RunRecord, launch: Launch) -> bool:
     return launch.argv[1:] == (record.command or (record.launch.argv if record.launch else ()))[1:]
+
+
+def take_over(monitor: Monitor, run_id: str) -> bool:
+    """Makes this process the supervisor of a run that has none."""
+    folder = monitor.store.run(run_id)
+    with folder.lock(_LOCK_WAIT_S) as held:
+        record = folder.load()
+        if not held or record is None or (record.supervisor and not is_gone(record.supervisor)):
+            return False
+        folder.save(replace(record, supervisor=this_process()))
+    monitor.supervising = True
+    monitor.focus(run_id)
+    return True
+
+
+def resign(monitor: Monitor) -> None:
+    """Tells later looks that the supervisor left because the run was over, and was not lost."""
+    folder = monitor.store.run(monitor.scope.run_id or "")
+    with suppress(OSError), folder.lock(_LOCK_WAIT_S) as held:
+        if held and (record := folder.load()) and record.supervisor == this_process():
+            folder.save(replace(record, supervisor=None))

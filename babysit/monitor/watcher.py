@@ -7,10 +7,11 @@ from contextlib import ExitStack, suppress
 from babysit.config.project import Project
 from babysit.engine.judge import judge
 from babysit.jobs.backend import Backend
-from babysit.jobs.identity import is_running
+from babysit.jobs.identity import is_gone, is_running, this_process
 from babysit.model.codec import ShapeError, decode, encode
 from babysit.model.errors import BabysitError
 from babysit.model.finding import Verdict
+from babysit.model.job import Launch
 from babysit.model.plan import Action
 from babysit.model.record import RunRecord
 from babysit.model.report import RunReport
@@ -38,6 +39,7 @@ class Watcher:
         self._project = project
         self._backends = backends
         self._last: tuple[float, list[object], RunReport] | None = None
+        self._screened: Launch | None = None  # the launch whose secrets are known
         self._saved_at: float | None = None
         self._settled: dict[str, Action] | None = None  # the actions that were over before this watcher began
 
@@ -109,7 +111,8 @@ class Watcher:
     def _look(self, now: float, alone: bool, stored: RunRecord | None = None) -> Case:
         observer = self.observer
         run, record = observer.look(stored, now, alone=alone)
-        if record.launch and record.launch != (self.record and self.record.launch):
+        if record.launch and record.launch != self._screened:
+            self._screened = record.launch
             remember_secrets(record.launch.argv, record.launch.env)
         silenced = silenced_rules(self.folder.store, run.name, now)
         verdict = judge(run, self._project.enabled_rules, observer.memory.timers, now, silenced)
@@ -141,6 +144,10 @@ class Watcher:
         )
 
     def _announce(self, case: Case) -> None:
+        """A supervisor speaks for its run. Two voices, each with its own timers, would contradict each other."""
+        supervisor = case.record.supervisor
+        if supervisor and supervisor != this_process() and not is_gone(supervisor) and not case.notices:
+            return
         told = Announced()
         with suppress(ShapeError):
             told = decode(Announced, self.folder.load_cache("announced"))

@@ -96,13 +96,19 @@ def test_a_full_disk_is_waited_out(workspace):
 
 
 def test_exhausted_shared_memory_halves_the_workers(run):
-    message = "DataLoader worker (pid 7) is killed by signal: Bus error. It is possible that dataloader's workers are out of shared memory."
+    message = (
+        "DataLoader worker (pid 7) is killed by signal: Bus error. "
+        "It is possible that dataloader's workers are out of shared memory."
+    )
     status, (_, second) = run("--fault", "raise", "--say", message)
     assert (status, second["num_workers"]) == (0, 2)
 
 
 def test_a_port_in_use_gets_another(run):
-    message = "The server socket has failed to listen on any local network address. port: 29500, code: -98, name: EADDRINUSE, message: address already in use"
+    message = (
+        "The server socket has failed to listen on any local network address. "
+        "port: 29500, code: -98, name: EADDRINUSE, message: address already in use"
+    )
     status, (_, second) = run("--fault", "raise", "--say", message, "--at", "1", env={"MASTER_PORT": "29500"})
     assert status == 0
     assert second["env"]["MASTER_PORT"] != "29500"
@@ -151,7 +157,13 @@ def test_a_users_playbook_runs_a_command_with_log_text_as_one_word(run, workspac
     workspace.write("babysit.yaml", "rule_dirs: [ops]\nplaybook_dirs: [books]")
     workspace.write(
         "ops/shard.yaml",
-        "{id: bad-shard, severity: critical, match: '^RuntimeError: shard (?P<shard>.+) is bad', message: m, playbook: skip}",
+        """
+        id: bad-shard
+        severity: critical
+        match: '^RuntimeError: shard (?P<shard>.+) is bad'
+        message: Shard {{ shard }} is bad.
+        playbook: skip
+        """,
     )
     workspace.write(
         "books/skip.yaml",

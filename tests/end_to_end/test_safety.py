@@ -60,9 +60,7 @@ def test_a_job_that_finished_without_a_word_is_left_alone(workspace):
 
 
 def test_a_job_that_cannot_be_resumed_is_left_running_and_the_config_line_mends_that(workspace):
-    workspace.write(
-        "train.py", workspace.read("train.py").replace('"--resume"', '"--" + "res" "ume"[:3], dest="resume"')
-    )
+    workspace.write("train.py", workspace.read("train.py").replace('"--resume"', '"--" + "emuser"[::-1]'))
     job = held_job(workspace, "--fault", "nan", at=20)
     assert "resume:" in refusal(workspace.check("--fix"))
     assert is_alive(job.pid)

@@ -1,0 +1,39 @@
+"""A background supervisor for a run that `babysit run` once looked after, and that was restarted by hand."""
+
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+from babysit.cli.follow import Follower
+from babysit.jobs.identity import is_gone
+from babysit.monitor.loop import Monitor
+from babysit.monitor.supervise import take_over
+from babysit.observe.scope import Scope
+
+
+def appoint_successor(monitor: Monitor) -> None:
+    """`monitor` is focused on the run."""
+    watcher = monitor.watcher_for(None)
+    record = watcher.record
+    if record is None or not record.command or (record.supervisor and not is_gone(record.supervisor)):
+        return
+    with (watcher.folder.path / "supervisor.log").open("ab") as diagnostics:
+        subprocess.Popen(
+            [sys.executable, "-m", __name__, record.id, "fix" if record.repairs_allowed else "look"],
+            cwd=monitor.scope.root,
+            stdin=subprocess.DEVNULL,
+            stdout=diagnostics,
+            stderr=diagnostics,
+            start_new_session=True,
+        )
+
+
+def _supervise(run_id: str, mode: str) -> None:
+    with closing(Monitor(Scope(root=Path.cwd()), "fix" if mode == "fix" else "look")) as monitor:
+        if take_over(monitor, run_id):
+            Follower(monitor, echo=False).follow()
+
+
+if __name__ == "__main__":
+    _supervise(*sys.argv[1:])
