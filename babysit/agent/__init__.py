@@ -1,0 +1,1 @@
+"""For coding agents and editors: the skill, the MCP server and the JSON Schemas."""
