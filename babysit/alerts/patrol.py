@@ -38,7 +38,7 @@ class Patrol:
         self.monitors = monitors
         self.describe = describe
         self.stopped = False
-        self._interval_s = interval_s
+        self.interval_s = interval_s
         self._metrics = MetricsFile(metrics_file) if metrics_file else None
         self._notifiers = {monitor: Notifier(monitor) for monitor in monitors}
         self._last: dict[Monitor, Sighting] = {}
@@ -55,10 +55,10 @@ class Patrol:
         """A repair sets the pace while it lasts, whatever the interval."""
         for monitor, sighting in self._last.items():
             if any(entry.repairing for entry in sighting.report.runs):
-                monitor.pause(min(self._interval_s, POLL_INTERVAL_S))
+                monitor.pause(min(self.interval_s, POLL_INTERVAL_S))
                 return
         with suppress(queue.Empty):
-            self._bell.get(timeout=self._interval_s)
+            self._bell.get(timeout=self.interval_s)
 
     def wake(self) -> None:
         self._bell.put(None)

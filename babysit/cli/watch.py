@@ -1,0 +1,57 @@
+import os
+import signal
+import sys
+from pathlib import Path
+
+import click
+
+from babysit.alerts.headless import stream
+from babysit.alerts.patrol import Patrol
+from babysit.cli.output import Duration, describe_error, tell
+from babysit.monitor.loop import POLL_INTERVAL_S, Monitor
+from babysit.observe.scope import resolve_scopes
+
+
+@click.command("watch")
+@click.argument("paths", nargs=-1, type=click.Path(readable=False))
+@click.option("--fix", is_flag=True, help="Run the playbooks, and let the keys act without asking first.")
+@click.option("--interval", type=Duration(), default=POLL_INTERVAL_S, help="The time between two looks (0.5s).")
+@click.option("--headless", is_flag=True, help="Print one JSON line for each change. The default without a terminal.")
+@click.option("--metrics-file", type=click.Path(path_type=Path), help="Keep Prometheus metrics in this file.")
+def command(paths: tuple[str, ...], fix: bool, interval: float, headless: bool, metrics_file: Path | None) -> int:
+    """Keep watching the runs of projects, run folders or logs. Quitting never touches a job.
+
+    \b
+    Examples:
+      babysit watch
+      babysit watch --headless --fix --metrics-file babysit.prom
+    """
+    if interval <= 0:
+        raise click.BadParameter("must be more than 0", param_hint="--interval")
+    monitors = [Monitor(scope, "fix" if fix else "look") for scope in resolve_scopes(paths)]
+    patrol = Patrol(monitors, describe_error, interval, metrics_file)
+    try:
+        if headless or not (os.isatty(0) and os.isatty(1)) or os.environ.get("TERM") == "dumb":
+            _stream(patrol)
+            return 0
+        from babysit.tui.app import show_dashboard
+
+        return show_dashboard(patrol, fix=fix)
+    finally:
+        for note in patrol.close():
+            tell(note)
+
+
+def _stream(patrol: Patrol) -> None:
+    def emit(line: str) -> None:
+        try:
+            print(line, flush=True)
+        except OSError as problem:
+            # A reader that has left ends the watch. A full disk must not: that is when it is needed.
+            if isinstance(problem, BrokenPipeError):
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+                patrol.stop()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: patrol.stop())
+    stream(patrol, emit, tell)
