@@ -1,16 +1,18 @@
 """One attempt while it is being read."""
 
-import re
 from dataclasses import dataclass, field, replace
 
-from babysit.logs.fields import Fields, rises, role_of
 from babysit.logs.markers import MARKERS
-from babysit.logs.tally import Tally
-from babysit.model.log import Attempt, EarlierAttempt, Evidence, Frame, Hit, Progress, Role, Traceback
+from babysit.logs.odometer import Frame, Odometer
+from babysit.logs.pace import Pace
+from babysit.logs.readings import Readings
+from babysit.logs.tracebacks import Tracebacks
+from babysit.model.log import Attempt, EarlierAttempt, Evidence, Hit, Progress
 
-_MOST_SERIES = 64
-_FRAME = re.compile(r'File "(?P<file>[^"]+)", line (?P<line>\d+)(?:, in (?P<function>.+))?')
-_EXCEPTION = re.compile(r"^(?:\[rank\d+\]: ?)?(?P<exception>[A-Za-z_][\w.]*)(?:: (?P<message>.*))?$")
+_EARLIER_POINTS = 30
+_STRAGGLERS = 2
+_FOLLOWING_LINES = 8
+_OF_A_START = ("resumed", "run_dir", "batch_size", "wandb")
 
 
 @dataclass
@@ -18,103 +20,177 @@ class AttemptState:
     number: int = 1
     first_line: int = 1
     launch_id: str | None = None
-    progress: Progress = field(default_factory=Progress)
-    first_progress: Progress | None = None
-    bar: tuple[int, int] | None = None
-    advances: int = 0
-    last_advance: Evidence | None = None
-    tallies: dict[str, Tally] = field(default_factory=dict)
+    odometer: Odometer = field(default_factory=Odometer)
+    readings: Readings = field(default_factory=Readings)
+    tracebacks: Tracebacks = field(default_factory=Tracebacks)
     hits: dict[str, tuple[Hit, int]] = field(default_factory=dict)  # with the advances at the time
-    tracebacks: list[tuple[Traceback, int]] = field(default_factory=list)
-    frames: list[Frame] | None = None  # of the traceback being read
+    following: dict[str, int] = field(default_factory=dict)  # lines that each hit has yet to collect
+    first_progress: Progress | None = None
+    advances: int = 0
+    activity: int = 0
+    last_advance: Evidence | None = None
+    training_kinds: list[str] = field(default_factory=list)  # of the lines that have held a training loss
+    other_bar: tuple[int, int | None] | None = None
+    bar_times: tuple[float, float] | None = None  # elapsed and left, on the training bar
+    paces: dict[str, Pace] = field(default_factory=dict)
+    # Since training last advanced:
+    alarmed: bool = False  # a rule's pattern matched
+    failed: bool = False  # there was a traceback
+    redraws: int = 0  # frames that a closing bar may still draw
+    stragglers: int = 0  # readings that other ranks may still print
 
     def take_hit(self, key: str, groups: dict[str, str | None], evidence: Evidence) -> None:
         before, advances = self.hits.get(key, (None, -1))
+        dial = self.odometer.stepper()
         hit = Hit(
             evidence=evidence,
             groups=groups,
             count=before.count + 1 if before else 1,
             first=before.first if before and advances == self.advances else evidence,
-            epoch=self.progress.epoch,
-            step=self.progress.step,
+            epoch=self.odometer.epoch,
+            step=dial.at if dial else None,
         )
         self.hits[key] = hit, self.advances
+        if key not in MARKERS:
+            self.following[key] = _FOLLOWING_LINES
 
-    def take_traceback_line(self, evidence: Evidence) -> bool:
-        """Whether the line was part of a traceback."""
-        if "Traceback (most recent call last)" in evidence.text:
-            self.frames = []
-        elif self.frames is None:
-            return False
-        elif frame := _FRAME.search(evidence.text):
-            entry = Frame(file=frame["file"], line=int(frame["line"]), function=frame["function"] or "")
-            self.frames = [*self.frames[-100:], entry]
-        elif ending := _EXCEPTION.match(evidence.text):
-            message, frames = ending["message"] or "", tuple(self.frames)
-            traceback = Traceback(exception=ending["exception"], message=message, frames=frames, evidence=evidence)
-            self.tracebacks, self.frames = [*self.tracebacks[-7:], (traceback, self.advances)], None
-        elif not evidence.text.startswith((" ", "[rank")):
-            self.frames = None
-            return False
-        elif self.frames and not self.frames[-1].source:
-            self.frames[-1] = replace(self.frames[-1], source=evidence.text.strip())
-        return True
+    def follow(self, text: str) -> None:
+        for key, left in list(self.following.items()):
+            hit, at = self.hits[key]
+            if at == self.advances:
+                self.hits[key] = replace(hit, following=f"{hit.following} {text.strip()}".lstrip()[:1500]), at
+            self.following[key] = left - 1
+            if left == 1 or at != self.advances:
+                del self.following[key]
 
-    def take_fields(self, fields: Fields, evidence: Evidence) -> None:
-        before = self.progress
-        trained = any(role_of(name) == "train_loss" for name in fields.values)
-        lagging = not trained and fields.epoch is not None and fields.epoch < (before.epoch or 0)
-        if not lagging and (fields.values or fields.bar or fields.max_epochs):
-            self.progress = Progress(
-                epoch=before.epoch if fields.epoch is None else fields.epoch,
-                max_epochs=fields.max_epochs or before.max_epochs,
-                step=before.step if fields.step is None else fields.step,
-                max_steps=fields.max_steps or before.max_steps,
-            )
-        if self.progress != before or (fields.bar != self.bar if fields.bar else trained):
-            self.advances += 1
-            self.last_advance = evidence
-        if trained:
-            self.first_progress = self.first_progress or self.progress
-        self.bar = fields.bar or self.bar
-        for name, value in fields.values.items():
-            if name not in self.tallies and len(self.tallies) < _MOST_SERIES:
-                self.tallies[name] = Tally(name, role_of(name), rises(name))
-            if name in self.tallies:
-                epoch = self.progress.epoch if fields.epoch is None else fields.epoch
-                self.tallies[name].add(value, self.progress.step, epoch, evidence)
+    def just_said(self, marker: str) -> bool:
+        return marker in self.hits and self.hits[marker][1] == self.advances
 
-    def _latest(self, role: Role) -> str | None:
-        tallies = [tally for tally in self.tallies.values() if tally.role == role]
-        return max(tallies, key=lambda tally: tally.lines[-1] or 0).name if tallies else None
+    def alarm(self, traceback: bool, ranked: bool) -> None:
+        if not self.alarmed:
+            self.redraws = 1
+        if ranked and traceback and not self.failed:
+            self.stragglers = _STRAGGLERS
+        self.alarmed, self.failed = True, self.failed or traceback
+
+    def advance(self, evidence: Evidence, on_bar: bool) -> None:
+        """Training moved, unless this is only the last breath of a job that has just failed or ended."""
+        self.activity += 1
+        if self.stragglers or (on_bar and self.redraws):
+            self.stragglers, self.redraws = max(self.stragglers - 1, 0), 0
+            if self.advances:
+                return
+            # A bar that is drawn only on closing still shows that there was training, before the end.
+            self.hits = {key: (hit, 1) for key, (hit, _) in self.hits.items()}
+            self.tracebacks.found = [(traceback, 1) for traceback, _ in self.tracebacks.found]
+        else:
+            self.alarmed, self.failed, self.redraws = False, False, 0
+        self.advances += 1
+        self.last_advance = evidence
+
+    def take_other_frame(self, frame: Frame) -> None:
+        if self.other_bar != (frame.at, frame.total):
+            self.other_bar = frame.at, frame.total
+            self.activity += 1
+
+    def time(self, name: str, clock: float, count: float, skipped: bool) -> None:
+        if name not in self.paces:
+            self.paces[name] = Pace()
+        self.paces[name].take(clock, count, skipped)
+
+    def successor(self, line: int) -> "AttemptState":
+        """The attempt that is found to have begun, with what was said at its start."""
+        after = AttemptState(self.number + 1, line, self.launch_id)
+        after.odometer.planned_epochs = self.odometer.planned_epochs
+        after.odometer.planned_steps = self.odometer.planned_steps
+        after.hits = {key: (self.hits[key][0], 0) for key in _OF_A_START if self.just_said(key)}
+        if "study" in self.hits:
+            after.hits["study"] = self.hits["study"][0], 0
+        return after
+
+    def progress(self) -> Progress:
+        odometer, dial = self.odometer, self.odometer.stepper()
+        max_epochs, max_steps = odometer.totals()
+        progress = Progress(
+            epoch=odometer.epoch, max_epochs=max_epochs, step=dial.at if dial else None, max_steps=max_steps
+        )
+        return replace(progress, eta_s=self._eta(progress))
+
+    def _eta(self, progress: Progress) -> float | None:
+        odometer = self.odometer
+        if self.bar_times and odometer.bar_is_global:
+            return self.bar_times[1]
+        per_step, per_epoch = (self.paces[name].recent() if name in self.paces else None for name in ("step", "epoch"))
+        if per_step and progress.step is not None and progress.max_steps:
+            return max(progress.max_steps - progress.step, 0) * per_step
+        if progress.epoch is None or not progress.max_epochs:
+            return None
+        epochs_left = max(progress.max_epochs - progress.epoch, 0)
+        if per_epoch:
+            return epochs_left * per_epoch
+        if self.bar_times and odometer.bar and odometer.bar.total == progress.max_epochs:
+            return self.bar_times[1]
+        return self.bar_times[1] + epochs_left * sum(self.bar_times) if self.bar_times else None
 
     def freeze(self, last_line: int) -> Attempt:
-        hits = {key: replace(hit, trained_after=at < self.advances) for key, (hit, at) in self.hits.items()}
+        now = self.advances
+        hits = {
+            key: replace(hit, trained_after=at < now, advances_after=now - at) for key, (hit, at) in self.hits.items()
+        }
+        progress, done = self.progress(), hits.pop("done", None)
+        if done and not done.trained_after and now and not self.failed and self._may_be_over(progress):
+            hits["finished"] = hits["finished"] if self.just_said("finished") else done
+        timed = next((name for name in ("step", "bar", "epoch") if name in self.paces and self.paces[name].marks), None)
+        gaps = [pace.longest_gap for name, pace in self.paces.items() if name in ("any", "bar")]
+        train_loss, eval_loss = self.readings.train_loss(), self.readings.eval_loss()
         return Attempt(
             number=self.number,
             first_line=self.first_line,
             last_line=last_line,
             launch_id=self.launch_id,
-            progress=self.progress,
+            progress=progress,
             first_progress=self.first_progress or Progress(),
-            advances=self.advances,
+            advances=now,
+            activity=self.activity,
             last_advance=self.last_advance,
-            series={name: tally.freeze() for name, tally in self.tallies.items()},
-            train_loss_name=self._latest("train_loss"),
-            eval_loss_name=self._latest("eval_loss"),
+            series={name: track.tally.freeze() for name, track in self.readings.tracks.items()},
+            train_loss_name=train_loss.name if train_loss else None,
+            eval_loss_name=eval_loss.name if eval_loss else None,
             hits={key: hit for key, hit in hits.items() if key not in MARKERS},
             markers={key: hit for key, hit in hits.items() if key in MARKERS},
-            tracebacks=tuple(replace(found, trained_after=at < self.advances) for found, at in self.tracebacks),
+            tracebacks=tuple(replace(found, trained_after=at < now) for found, at in self.tracebacks.found),
+            pace=self.paces[timed].points() if timed else (),
+            pace_unit="epoch" if timed == "epoch" else "step",
+            longest_gap_s=max((gap for gap in gaps if gap is not None), default=None),
         )
+
+    def _may_be_over(self, progress: Progress) -> bool:
+        if progress.step is not None and progress.max_steps:
+            return progress.step >= progress.max_steps * 0.98
+        if progress.epoch is not None and progress.max_epochs:
+            return progress.epoch + (self.odometer.first_epoch == 0) >= progress.max_epochs
+        # With no total to go by, a word that is said again and again is not the end.
+        return self.hits["done"][0].count == 1 and bool(self.training_kinds)
 
     def summarise(self) -> EarlierAttempt:
         attempt = self.freeze(0)
+        loss = attempt.series.get(attempt.train_loss_name or "")
+        if loss:
+            kept = slice((len(loss.values) - 1) % (stride := len(loss.values) // _EARLIER_POINTS + 1), None, stride)
+            loss = replace(
+                loss,
+                values=loss.values[kept],
+                steps=loss.steps[kept],
+                epochs=loss.epochs[kept],
+                lines=loss.lines[kept],
+                by_epoch=loss.by_epoch[-_EARLIER_POINTS:],
+            )
         return EarlierAttempt(
             number=self.number,
             first_line=self.first_line,
-            progress=self.progress,
+            progress=attempt.progress,
             advances=self.advances,
-            train_loss=attempt.series.get(attempt.train_loss_name or ""),
+            train_loss=loss,
             hits=tuple(attempt.hits),
             markers=attempt.markers,
         )

@@ -1,70 +1,101 @@
-"""The numbers on one line of a log, and what each one is."""
+"""What a printed name stands for: its role, which way is better, and how surely it is the training loss."""
 
 import re
-from dataclasses import dataclass, field
+from functools import lru_cache
 
 from babysit.model.log import Role
 
-_NUMBER = r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf)"
-_PAIR = re.compile(
-    rf"(?P<name>(?:(?:train(?:ing)?|dev|val(?:id(?:ation)?)?|eval|test|best) )?[a-z][\w/@.-]*)['\"]?"
-    rf"(?P<link>\s*[:=]\s*| )['\"]?(?P<value>{_NUMBER})(?!\w)",
-    re.I,
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+TRAINING = _set("train training trn tr learn 训练")
+EVALUATION = _set(
+    "val valid validation validating validate dev eval evaluation evaluating evaluate test testing tst vali holdout"
+    " heldout oof 验证 测试"
 )
-_COUNTER = re.compile(
-    r"\b(?P<unit>epoch|(?:global_)?step|iter(?:ation)?)['\"]?\s*[:=]?\s*['\"\[]?(?P<at>\d+(?:\.\d+)?)"
-    r"(?:\s*(?:/|of)\s*(?P<total>\d+))?",
-    re.I,
+# Words that leave a loss the loss, where any other word makes it one of several.
+WHOLE = _set(
+    "total tot avg average averaged mean running current cur curr batch minibatch mini step iter epoch smoothed"
+    " smooth ema moving overall all sum global lm main model value last combined full reduced per metrics"
 )
-_BAR = re.compile(r"\|\s*(?P<at>\d+)/(?P<total>\d+) \[")
-_EVALUATION = re.compile(r"(?<![a-z])(dev|val|valid|validation|eval|test)(?![a-z])")
-_RISING = re.compile(r"(?<![a-z])(f1|em|acc|accuracy|bleu|rouge\w*|auc|map|precision|recall|iou|miou)(?![a-z])")
-_FALLING = re.compile(r"(?<![a-z])(loss|ppl|perplexity|wer|cer|mse|rmse|mae|error)(?![a-z])")
+BYGONE = _set("best min minimum lowest highest max maximum final previous prev old initial init baseline target")
+_LOSS = _set("loss losses logloss mlogloss 损失 perte pérdida perdida perda verlust")
+_LOSS_BY_ANOTHER_NAME = _set("cost nll ce xent xe bce crossentropy objective obj trl tel elbo criterion")
+_SETTING = _set(
+    "weight weights lambda coef coeff coefficient factor alpha beta gamma margin threshold thresh tol tolerance every"
+    " interval freq frequency type fn func function name use window patience delta decay time runtime std var count"
+    " num size ratio mult multiplier eps temperature seconds second sec ms samples steps epochs iters len length"
+    " batches tokens warmup clip split fraction id idx mem memory speed wall wps wpb bsz ups updates throughput code"
+)
+_RISING = _set(
+    "f f1 fscore em acc accuracy bleu sacrebleu chrf rouge rougel rougelsum meteor cider auc auroc auprc aucpr roc ap"
+    " map ar precision prec recall iou miou dice psnr ssim reward rewards rew return returns score top mcc matthews"
+    " pearson spearman spearmanr correlation corr kappa ndcg mrr hit hits hr match r2 success sensitivity"
+    " specificity jaccard pass winrate 准确率"
+)
+_FALLING = _set("ppl perplexity wer cer ter eer mse rmse mae mape rmsle error err merror fid lpips bpc bpb l1 l2")
 
 
-@dataclass
-class Fields:
-    epoch: float | None = None
-    max_epochs: float | None = None
-    step: int | None = None
-    max_steps: int | None = None
-    bar: tuple[int, int] | None = None
-    values: dict[str, float] = field(default_factory=dict)
+@lru_cache(maxsize=2048)
+def words_of(name: str) -> tuple[str, ...]:
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z])(?=Loss)", " ", name).lower().replace("cross_entropy", "xent")
+    spaced = re.sub(r"cross entropy|(?<!log)(loss(?:es)?(?![a-z])|损失|准确率)", lambda found: f" {found[1] or 'xent'} ", spaced)
+    words = re.findall(r"\b(?:f1|r2|l1|l2)\b|[^\W\d]+", spaced.replace("_", " "))
+    if len(words) > 1 and words[0] in ("v", "t") and words[1] in ("loss", "acc"):
+        words[0] = "val" if words[0] == "v" else "train"
+    return tuple(word for word in words if word != "s")
 
 
-def read_fields(line: str) -> Fields:
-    fields = Fields()
-    for counter in _COUNTER.finditer(line):
-        total = int(counter["total"]) if counter["total"] else None
-        if counter["unit"].lower() == "epoch":
-            fields.epoch, fields.max_epochs = (
-                float(counter["at"]) if "." in counter["at"] else int(counter["at"]),
-                total,
-            )
-        else:
-            fields.step, fields.max_steps = int(float(counter["at"])), total
-    if bar := _BAR.search(line):
-        fields.bar = int(bar["at"]), int(bar["total"])
-    for pair in _PAIR.finditer(line):
-        if role_of(pair["name"]) != "other":
-            fields.values[pair["name"]] = float(pair["value"])
-    return fields
-
-
+@lru_cache(maxsize=2048)
 def role_of(name: str) -> Role:
-    lowered = name.lower()
-    if lowered.startswith("best"):
+    words = words_of(name)
+    present = set(words)
+    if present & BYGONE:
         return "other"
-    if re.search(r"loss[_ ]?scale", lowered):
-        return "loss_scale"
-    if re.search(r"(?<![a-z])loss$", lowered):
-        return "eval_loss" if _EVALUATION.search(lowered) else "train_loss"
-    if lowered in ("lr", "learning_rate"):
-        return "lr"
-    if lowered == "grad_norm":
-        return "grad_norm"
-    return "metric" if rises(name) is not None and not lowered.startswith("train") else "other"
+    if present & {"scale", "scaler"} and present & {"loss", "grad", "amp", "scaler"}:
+        return "other" if present & _SETTING else "loss_scale"
+    if present & {"lr", "learningrate"} or {"learning", "rate"} <= present:
+        return "other" if present & (_SETTING | {"scale", "gamma"}) else "lr"
+    if present & {"gnorm", "gradnorm", "gn"} or words == ("norm",) or _is_grad_norm(present):
+        return "other" if present & _SETTING else "grad_norm"
+    if present & _SETTING or ("cost" in present and loss_rank(name) is None):
+        return "other"
+    evaluated = bool(present & EVALUATION) or words == ("tel",)
+    if loss_rank(name) is not None:
+        return "eval_loss" if evaluated else "train_loss"
+    if present & TRAINING:
+        return "other"
+    return "metric" if rises(name) is not None or (evaluated and not present <= EVALUATION) else "other"
 
 
+def _is_grad_norm(words: set[str]) -> bool:
+    return "norm" in words and bool(words & {"grad", "grads", "gradient", "g", "total"})
+
+
+@lru_cache(maxsize=2048)
+def loss_rank(name: str) -> int | None:
+    """0 for a total, 1 for the loss, 2 for a loss by another name, 3 for one of several; None if it is no loss."""
+    words = set(words_of(name))
+    rest = words - TRAINING - EVALUATION - WHOLE
+    if words in ({"logloss"}, {"mlogloss"}):
+        return None  # a score, unless it is said to be of training or evaluation
+    if words & _LOSS:
+        if rest - _LOSS - {"binary", "multi", "set"} or "value" in words_of(name)[:-1]:
+            return 3
+        return 0 if words & {"total", "tot", "overall", "combined"} else 1
+    if rest and rest <= _LOSS_BY_ANOTHER_NAME and not ("cost" in rest and words & {"batch", "step", "iter", "epoch"}):
+        return 2
+    if words == {"learn"} or (words & TRAINING and rest and rest <= {"mse", "rmse", "mae", "l1", "l2", "error", "err"}):
+        return 4
+    return None
+
+
+@lru_cache(maxsize=2048)
 def rises(name: str) -> bool | None:
-    return False if _FALLING.search(name.lower()) else True if _RISING.search(name.lower()) else None
+    """True where higher is better, False where lower is, None where the name does not say."""
+    words = set(words_of(name))
+    if words & (_LOSS | _LOSS_BY_ANOTHER_NAME | _FALLING) and "elbo" not in words:
+        return False
+    return True if words & _RISING else None

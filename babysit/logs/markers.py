@@ -1,20 +1,71 @@
 """Lines by which a script says where it stands. They are facts about a run, not failures."""
 
+# What follows "training finished" when it is only a part that finished, or when it did not finish well.
+_ALL_OF_IT = (
+    r"(?!\W*(?:(?:for|of|on|in|at|with) )?(?:the |this )?(?:epoch|step|fold|iter|batch|round|stage|phase|trial|task"
+    r"|client|seed|loop|data|set\b|\d+ ?/|errors?|fail|exit code [1-9]|\d+(?:\.\d+)?%))"
+)
+_NO_PART = r"(?i)^(?!.*\b(?:epoch|fold|round|stage|phase|trial|step|client|task)\W{0,3}\d.*\b(?:train|tuning))"
+_NOT_YET = r"(?<!until )(?<!when )(?<!once )(?<!after )(?<!before )(?<!if )(?<!not )(?<!epoch )(?<!be )"
+_PATH = r"['\"`]?(?P<path>[^\s'\"`]*"
+
 MARKERS: dict[str, tuple[str, ...]] = {
     "finished": (
-        r"(?i)\b(training|fine-?tuning) (is |has )?(finished|completed?|done)\b(?! (for )?(epoch|step|fold|\d))",
-        r"(?i)\b(finished|completed|done) training\b(?! (for )?(epoch|step|fold))",
-        r"(?i)^\W*(all )?(done|finished)\W*$",
-        r"(?i)^\W*(early stopping (at|after|triggered)|stopping early)",
-        r"'train_runtime':",
+        rf"{_NO_PART}.*?{_NOT_YET}\b(?:training|fine-?tuning)(?: is| has| has been| was)?(?: successfully)?"
+        rf" (?:finished|completed?|done|ended)\b{_ALL_OF_IT}",
+        rf"{_NO_PART}.*?{_NOT_YET}\b(?:finished|completed|done|end of)(?: with| the)? (?:training|fine-?tuning)\b{_ALL_OF_IT}",
+        r"(?i)^\W*early[ -]?stop(?:ping|ped)(?: (?:at|after|on|triggered|activated)\b|[.!]*$|, best iteration)",
+        r"(?i)^\W*(?:epoch \d+: early stopping|stopping (?:training )?early|total training time\b)",
+        r"(?i)\breached max(?:imum)?[ _](?:steps|epochs|iterations)\b",
+        r"['\"]train_runtime['\"]:",
         r"`Trainer\.fit` stopped:",
+        r"Signaling Trainer to stop",
+        r"^\d+ epochs completed in ",
+        r"^\*\*\* Best metric: ",
+        r"^Training time:? \d+:\d\d:\d\d",
+        r"\[after training is done\]",
     ),
-    "resumed": (r"(?i)\bresum(ed|ing) (training )?(from|at)\b", r"Restored all states from the checkpoint"),
+    # Counts as `finished` only where the counters agree: scripts say it of loading and saving too.
+    "done": (r"(?i)^\W*(?:all )?(?:done|finished)\W*$",),
+    "resumed": (
+        r"(?i)(?<!not )\bresum(?:ed|ing) (?:training |run |model |checkpoint )?(?:from|at)\b(?! scratch)",
+        r"Restored all states from the checkpoint",
+        r"Continuing training from (?:checkpoint|epoch|global step)",
+        r"(?i)\bloaded checkpoint\b.*\b(?:epoch|step|iteration) \d",
+    ),
     "run_dir": (
-        r"(?i)\b(run|output|experiment|work|save|log)[ _](directory|dir|folder)\s*[:=]\s*(?P<path>[^,]+?)\s*$",
+        r"(?i)\b(?:run|output|experiment|exp|work|save|log)[ _](?:directory|dir|folder)\s*[:=]\s*['\"]?"
+        r"(?!None\b)(?P<path>[^,'\"\s][^,'\"]*?)['\"]?,?\s*$",
+        r"(?i)\b(?:logging results|results saved) to (?P<path>\S+)$",
     ),
-    "checkpoint": (r"(?i)\bsav(ed|ing)\b.*?(?P<path>[^\s'\"]+\.(pt|pth|ckpt|safetensors|keras|h5))\b",),
-    "stop_acknowledged": (r"(?i)\bstop file (detected|found)",),
-    "batch_size": (r"(?i)(?<![a-z_])(batch[ _-]?size|bs|batch)['\"]?\s*[:= ]\s*(?P<size>\d+)(?![\d/])",),
+    "checkpoint": (
+        rf"(?i)\b(?:sav(?:ed|ing)|wrote|writing)\b.*?[\s:=]{_PATH}\.(?:pt|pth|pth\.tar|ckpt|safetensors|keras|h5))(?![\w/]|\.\w)",
+        rf"(?i)\bsav(?:ed|ing)\b[\w ]*\b(?:checkpoint|state|model)\b[\w ]*? (?:to|at|in):? {_PATH}[/_-][^\s'\"`]*[\w/])",
+        rf"(?i)\b(?:checkpoint|model) (?:saved|written)(?: (?:to|at|in):?|:) {_PATH}[/_-][^\s'\"`]*[\w/])",
+    ),
+    "stop_acknowledged": (r"(?i)(?<!no )\bstop[ _-]file (?:detected|found)", r"(?i)\b(?:found|detected) (?:a |the )?stop file"),
+    "batch_size": (
+        r"(?i)(?<![\w-])(?:per_device_train_batch_size|instantaneous batch size per device)['\"]?\s*[:=]\s*(?P<size>\d+)",
+        r"(?i)(?<![\w-])(?<!eval )(?<!test )(?<!val )(?<!validation )(?<!global )(?<!total )(?<!effective )"
+        r"(?<!total train )(?:--)?(?:train[_ ])?(?:batch[ _-]?size|bs)['\"]?\s*[:= ]\s*(?P<size>\d+)(?![\d/]|\.\d)",
+    ),
+    "evaluating": (
+        r"(?i)^\W*(?:(?:start(?:ing)?|begin|running) (?:the )?(?:evaluat|validat|predict|inference)\w*"
+        r"|evaluating|validating|testing)\b(?!.*\b(?:done|finished|complete))",
+        r"(?i)^\W*(?:validation|evaluation)\W*$",
+    ),
     "wandb": (r"^wandb: ",),
+    "study": (
+        r"A new study created in (?P<storage>memory|RDB|Journal) with name: (?P<name>\S+)",
+        r"Using an (?P<storage>existing) study",
+        r"(?P<storage>Agent) Starting Run: ",
+        r"Starting wandb (?P<storage>agent)",
+    ),
+    # A sweep's trials, which become `Digest.trials`.
+    "trial": (
+        r"\bTrial (?P<number>\d{1,9}) (?P<outcome>finished|pruned|failed)\b(?! with value None)",
+        r"wandb: (?:ERROR )?Run \w+ (?P<outcome>errored|failed)",
+        r"wandb: Agent (?P<outcome>Starting|Finished) Run",
+        r"wandb\.wandb_agent - INFO - (?P<outcome>Cleaning) up finished run",
+    ),
 }

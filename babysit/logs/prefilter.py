@@ -1,62 +1,86 @@
-"""Finds which patterns match a line, running a regex only where one of its literals occurs."""
+"""Finds which patterns match a line, compiling and running a regex only where its letters occur."""
 
-import hashlib
 import re
-import sys
-from collections.abc import Iterator, Mapping
-from typing import Any
+import zlib
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 
-from ahocorasick_rs import AhoCorasick
+from ahocorasick_rs import BytesAhoCorasick
 
-if sys.version_info >= (3, 11):
-    from re import _parser as regex_parser  # type: ignore[attr-defined]
-else:
-    import sre_parse as regex_parser
+from babysit.logs.layout import Layout
+from babysit.logs.literals import letters_of, required_letters
 
-_SHORTEST_LITERAL = 3
+_MOST_REMEMBERED = 5000
+
+
+class Entry:
+    def __init__(self, key: str, source: str) -> None:
+        self.key = key
+        self.source = source
+        self.anchored = "^" in source.replace("[^", "")
+
+    @cached_property
+    def regex(self) -> re.Pattern[str]:
+        return re.compile(self.source)
+
+    @cached_property
+    def clauses(self) -> list[list[bytes]]:
+        return [[word.encode() for word in clause] for clause in required_letters(self.source)]
+
+    def may_match_within(self, lines: str) -> bool:
+        """One search over many lines. Looking around and anchors mean something else there, so it cannot tell."""
+        looks_around = any(sign in self.source for sign in ("(?!", "(?<!", "$", "\\A", "\\Z"))
+        return self.anchored or looks_around or bool(self.regex.search(lines))
+
+
+Candidates = tuple[Entry, ...]
 
 
 class Patterns:
+    """Costs nothing until there is a line to match."""
+
     def __init__(self, patterns: Mapping[str, tuple[str, ...]]) -> None:
-        self._entries = [(key, pattern) for key, group in patterns.items() for pattern in group]
-        self.fingerprint = hashlib.sha256(repr(self._entries).encode()).hexdigest()[:16]
-        self._always: set[int] = set()
-        owners: dict[str, set[int]] = {}
-        for at, (_, pattern) in enumerate(self._entries):
-            literals = _required_literals(regex_parser.parse(pattern))
-            if not literals:
-                self._always.add(at)
-            for literal in literals:
-                owners.setdefault(literal.lower(), set()).add(at)
-        self._owners = list(owners.values())
-        self._automaton = AhoCorasick(list(owners))
+        self._entries = [Entry(key, source) for key, group in patterns.items() for source in group]
+        self.fingerprint = f"{zlib.crc32(repr(dict(patterns)).encode()):08x}"
+        self._remembered: dict[bytes, Candidates] = {}
 
-    def matches(self, line: str) -> Iterator[tuple[str, dict[str, str | None]]]:
-        """Each key at most once, with the groups of its first pattern that matches."""
-        found = self._automaton.find_matches_as_indexes(line.lower(), overlapping=True)
-        matched = set()
-        for at in sorted(self._always.union(*(self._owners[literal] for literal, _, _ in found))):
-            key, pattern = self._entries[at]
-            if key not in matched and (match := re.search(pattern, line)):
-                matched.add(key)
-                yield key, match.groupdict()
+    @cached_property
+    def _index(self) -> tuple[BytesAhoCorasick, list[list[int]], set[int]]:
+        owners: dict[bytes, list[int]] = {}
+        for at, entry in enumerate(self._entries):
+            for word in entry.clauses[0] if entry.clauses else ():
+                owners.setdefault(word, []).append(at)
+        always = {at for at, entry in enumerate(self._entries) if not entry.clauses}
+        return BytesAhoCorasick(list(owners)), list(owners.values()), always
 
+    def candidates(self, line: str) -> Candidates:
+        """The patterns that may match any line with these letters."""
+        letters = letters_of(line)
+        found = self._remembered.get(letters)
+        if found is None:
+            automaton, owners, always = self._index
+            words = automaton.find_matches_as_indexes(letters, overlapping=True)
+            entries = (self._entries[at] for at in sorted(always.union(*(owners[word] for word, _, _ in words))))
+            found = tuple(e for e in entries if all(any(word in letters for word in clause) for clause in e.clauses))
+            if len(self._remembered) > _MOST_REMEMBERED:
+                self._remembered.clear()
+            self._remembered[letters] = found
+        return found
 
-def _required_literals(parsed: Any) -> list[str]:
-    """Strings of which every match holds at least one; empty if there are none worth searching for."""
-    options: list[list[str]] = []
-    run = ""
-    for operator, argument in [*parsed, (None, parsed)]:
-        if operator is regex_parser.LITERAL:
-            run += chr(argument)
-            continue
-        options.append([run])
-        run = ""
-        if operator is regex_parser.SUBPATTERN:
-            options.append(_required_literals(argument[3]))
-        elif operator is regex_parser.BRANCH:
-            branches = [_required_literals(branch) for branch in argument[1]]
-            if all(branches):
-                options.append([literal for branch in branches for literal in branch])
-    best = max(options, key=lambda option: min(map(len, option), default=0))
-    return best if min(map(len, best), default=0) >= _SHORTEST_LITERAL else []
+    @staticmethod
+    def matches(
+        candidates: Candidates, line: str, pieces: Sequence[tuple[str, Layout]]
+    ) -> dict[str, dict[str, str | None]]:
+        """The groups of each key's first pattern that matches. `^` also matches after a prefix or a bar."""
+        found: dict[str, dict[str, str | None]] = {}
+        for entry in candidates:
+            if entry.key in found:
+                continue
+            match = entry.regex.search(line)
+            # A pattern that opens by ruling something out must see the whole line.
+            if not match and entry.anchored and "^(?!" not in entry.source:
+                messages = (text[start:] for text, layout in pieces for start in layout.prefix.starts)
+                match = next(filter(None, map(entry.regex.search, messages)), None)
+            if match:
+                found[entry.key] = match.groupdict()
+        return found

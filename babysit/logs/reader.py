@@ -1,27 +1,32 @@
 """Reads a log, and on later calls only what was added to it."""
 
-import copy
+import codecs
 import os
+import pickle
 import re
-import stat
 import zlib
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from babysit.logs.attempt import AttemptState
-from babysit.logs.fields import read_fields
+from babysit.logs.decoding import BLOCK, GZIP, blocks_of, encoding_of, open_log, text_of
+from babysit.logs.layout import Layouts
+from babysit.logs.literals import letters_of
 from babysit.logs.markers import MARKERS
+from babysit.logs.merge import merge
 from babysit.logs.prefilter import Patterns
+from babysit.logs.skim import Skimmer
+from babysit.logs.story import Narrator, Story
 from babysit.model.codec import ShapeError, decode, encode
 from babysit.model.config import Reading
-from babysit.model.errors import BabysitError
-from babysit.model.log import ATTEMPT_MARKER, Digest, EarlierAttempt, Evidence
+from babysit.model.log import Digest
 
-_BLOCK = 1 << 20
-_LONGEST_LINE = 4000
-_ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|\x08")
+_VERSION = 2
+_BLOCKS_IN_FULL = 2  # at the end of what is new; the last of them may be nearly empty
+_CHECKED_BYTES = 1024
+_LONG_QUIET_S = 120
 
 
 def compile_patterns(patterns: Mapping[str, tuple[str, ...]]) -> Patterns:
@@ -29,18 +34,19 @@ def compile_patterns(patterns: Mapping[str, tuple[str, ...]]) -> Patterns:
 
 
 @dataclass
-class _Position:
-    offset: int = 0
+class _File:
+    offset: int = 0  # of the first byte that is not part of a whole line
     line: int = 1
-    head: int = 0  # checksum of the first bytes, which tells a rewritten file
+    checksum: int = 0  # of the bytes at the start and before the offset, which tells a rewritten file
+    encoding: str | None = None
+    story: Story = field(default_factory=Story)
 
 
 @dataclass
 class _Cursor:
     fingerprint: str
-    positions: dict[str, _Position] = field(default_factory=dict)
-    attempt: AttemptState = field(default_factory=AttemptState)
-    earlier: list[EarlierAttempt] = field(default_factory=list)
+    files: dict[str, _File] = field(default_factory=dict)
+    first_seen: dict[str, int] = field(default_factory=dict)
 
 
 class LogReader:
@@ -48,7 +54,8 @@ class LogReader:
 
     def __init__(self, patterns: Patterns, reading: Reading, saved: Any = None) -> None:
         self._patterns = patterns
-        self._cursor = _Cursor(patterns.fingerprint + repr(reading))
+        self._layouts = Layouts(reading)
+        self._cursor = _Cursor(f"{_VERSION} {patterns.fingerprint} {reading!r}")
         try:
             if saved and saved["fingerprint"] == self._cursor.fingerprint:
                 self._cursor = decode(_Cursor, saved)
@@ -58,86 +65,133 @@ class LogReader:
     def save(self) -> Any:
         return encode(self._cursor)
 
-    def read(self, files: Mapping[str, Path], metric_files: Sequence[Path] = ()) -> Digest:
+    def read(self, files: Mapping[str, Path]) -> Digest:
         """`files` are the logs of one run, the main one first, by the name that evidence should show."""
-        if any(self._was_rewritten(name, path) for name, path in files.items()):
-            self._cursor = _Cursor(self._cursor.fingerprint)
-        unfinished = {}
+        digests, written = [], {}
+        self._cursor.files = {name: self._cursor.files.get(name) or _File() for name in files}
         for name, path in files.items():
-            with _open(path) as file:
-                position = self._cursor.positions.setdefault(name, _Position())
-                file.seek(position.offset)
-                unfinished[name] = self._consume(name, file)
-                position.head = _head(file, position.offset)
-        return self._digest(unfinished)
+            with open_log(path) as stream:
+                digests.append(self._read_file(name, stream))
+                written[name] = os.fstat(stream.fileno()).st_mtime
+        if len(digests) == 1:
+            return digests[0]
+        # Only a file that ends in training shows that training outlasted the others.
+        training = [written[name] for name, digest in zip(files, digests, strict=True) if _ends_in_training(digest)]
+        long_quiet = {name for name in files if written[name] < max(training, default=0) - _LONG_QUIET_S}
+        return merge(digests, self._cursor.first_seen, long_quiet)
 
     def read_stream(self, name: str, stream: BinaryIO) -> Digest:
-        self._cursor.positions[name] = _Position()
-        return self._digest({name: self._consume(name, stream)})
+        return self._consume(name, _File(), blocks_of(name, stream, stream.read(BLOCK)))
 
-    def _was_rewritten(self, name: str, path: Path) -> bool:
-        position = self._cursor.positions.get(name)
-        with _open(path) as file:
-            return position is not None and (
-                os.fstat(file.fileno()).st_size < position.offset or _head(file, position.offset) != position.head
-            )
+    def _read_file(self, name: str, stream: BinaryIO) -> Digest:
+        # Taken out while it is read, so that an error half-way leaves no half-updated state behind.
+        file = self._cursor.files.pop(name)
+        if file.offset and _checksum(stream, file.offset) != file.checksum:
+            file = _File()
+        stream.seek(file.offset)
+        first = b"" if file.offset else stream.read(BLOCK)
+        digest = self._consume(name, file, blocks_of(name, stream, first))
+        file.checksum = _checksum(stream, file.offset)
+        self._cursor.files[name] = _File() if first.startswith(GZIP) else file
+        return digest
 
-    def _consume(self, name: str, stream: BinaryIO) -> bytes:
-        """Returns the half-written last line."""
-        position, rest = self._cursor.positions[name], b""
-        while block := stream.read(_BLOCK):
-            if position.offset == 0 and not rest and _is_binary(block):
-                raise BabysitError(f"{name}: is a binary file, not a text log")
-            block = rest + block
-            end = max(block.rfind(b"\n"), block.rfind(b"\r")) + 1 or (len(block) if len(block) > _BLOCK else 0)
-            self._take(self._cursor, name, block[:end])
-            position.offset += end
-            rest = block[end:]
-        return rest
+    def _consume(self, name: str, file: _File, blocks: Iterable[bytes]) -> Digest:
+        narrator = Narrator(file.story, name, self._patterns, self._layouts)
+        skimmer = Skimmer(self._patterns, self._layouts)
+        waiting: deque[bytes] = deque()
+        unfinished = b""
+        for block, whole in _whole_lines(name, file, blocks):
+            if not whole:
+                unfinished = block
+                break
+            waiting.append(block)
+            if len(waiting) > _BLOCKS_IN_FULL:
+                frames, newlines = skimmer.pick(waiting.popleft())
+                for before, skipped, frame in frames:
+                    if skipped:
+                        narrator.skip()
+                    _narrate(narrator, frame, file.line + before)
+                file.line += newlines
+        for block in waiting:
+            file.line = _narrate(narrator, block, file.line)
+        return self._with_unfinished(name, file, unfinished)
 
-    def _take(self, cursor: _Cursor, name: str, block: bytes) -> None:
-        position = cursor.positions[name]
-        for at, line in enumerate(_ESCAPES.sub("", block.decode("utf-8", "replace")).split("\n")):
-            position.line += at > 0
-            for text in filter(str.strip, line.split("\r")):
-                self._take_line(cursor, Evidence(file=name, line=position.line, text=text[:_LONGEST_LINE].rstrip()))
-
-    def _take_line(self, cursor: _Cursor, evidence: Evidence) -> None:
-        if evidence.text.startswith(ATTEMPT_MARKER):
-            launch_id = evidence.text.removeprefix(ATTEMPT_MARKER).split()[0]
-            if launch_id != cursor.attempt.launch_id:
-                if evidence.line != 1:
-                    cursor.earlier = [*cursor.earlier[-19:], cursor.attempt.summarise()]
-                number = cursor.attempt.number + (evidence.line != 1)
-                cursor.attempt = AttemptState(number, evidence.line or 1, launch_id)
-            return
-        matches = dict(self._patterns.matches(evidence.text))
-        if not cursor.attempt.take_traceback_line(evidence) and "resumed" not in matches:
-            cursor.attempt.take_fields(read_fields(evidence.text), evidence)
-        for key, groups in matches.items():
-            cursor.attempt.take_hit(key, groups, evidence)
-
-    def _digest(self, unfinished: dict[str, bytes]) -> Digest:
-        cursor = copy.deepcopy(self._cursor) if any(unfinished.values()) else self._cursor
-        for name, rest in unfinished.items():
-            self._take(cursor, name, rest)
-        last_line = cursor.positions[next(iter(unfinished))].line
-        return Digest(attempt=cursor.attempt.freeze(last_line), earlier=tuple(cursor.earlier))
+    def _with_unfinished(self, name: str, file: _File, unfinished: bytes) -> Digest:
+        """The last line counts, but is read again once it is whole, so it goes into a copy."""
+        story = file.story
+        if text := text_of(unfinished).rstrip("\r"):
+            story = pickle.loads(pickle.dumps(story))
+            narrator = Narrator(story, name, self._patterns, self._layouts)
+            *frames, last = text.split("\r")
+            _narrate(narrator, "\r".join(frames).encode(), file.line)
+            if last.strip() and not last.startswith("==="):
+                narrator.take(last.rstrip(), file.line, _readable(last, story))
+        return story.digest(file.line)
 
 
-def _open(path: Path) -> BinaryIO:
-    try:
-        if not stat.S_ISREG(path.stat().st_mode):
-            raise BabysitError(f"{path}: not a regular file; pipe a stream to `babysit check --log-only -`")
-        return path.open("rb")
-    except OSError as problem:
-        raise BabysitError(f"{path}: cannot be read: {problem.strerror}") from None
+def _whole_lines(name: str, file: _File, blocks: Iterable[bytes]) -> Iterator[tuple[bytes, bool]]:
+    """Blocks of whole lines in UTF-8, moving the offset past each; then what is left over."""
+    rest = b""
+    for block in blocks:
+        if file.encoding is None or not file.offset and not rest:
+            file.encoding = encoding_of(name, block)
+        block = rest + block
+        end = _end_of_lines(block, file.encoding)
+        if not end and len(block) > BLOCK:
+            end = len(block) - 1000 & ~1  # an endless line is read in parts
+        rest = block[end:]
+        file.offset += end
+        if end:
+            yield _as_utf8(block[:end], file.encoding), True
+    yield _as_utf8(rest, file.encoding or "utf-8"), False
 
 
-def _head(file: BinaryIO, offset: int) -> int:
-    return zlib.crc32(os.pread(file.fileno(), min(offset, 4096), 0))
+def _end_of_lines(block: bytes, encoding: str) -> int:
+    if encoding == "utf-8":
+        newline = block.rfind(b"\n")
+        return max(newline, block.rfind(b"\r", newline + 1)) + 1
+    ends = [0]
+    for sign in ("\n", "\r"):
+        at = len(block)
+        while (at := block.rfind(sign.encode(encoding), 0, at + 1)) % 2 and at > 0:
+            pass
+        ends.append(at + 2 if at >= 0 else 0)
+    return max(ends)
 
 
-def _is_binary(block: bytes) -> bool:
-    sample = block[:4096].replace(b"\0", b"")
-    return sum(byte < 32 and byte not in b"\t\n\r\x1b\x08\x07\x0c" for byte in sample) > len(sample) // 30
+def _as_utf8(block: bytes, encoding: str) -> bytes:
+    return block if encoding == "utf-8" else codecs.decode(block, encoding, "ignore").encode()
+
+
+def _narrate(narrator: Narrator, block: bytes, number: int) -> int:
+    """Returns the number of the line in which the block ends."""
+    for line in text_of(block).split("\n"):
+        for frame in line.split("\r"):
+            if frame := frame.rstrip():
+                narrator.take(frame, number)
+        number += 1
+    return number - 1
+
+
+def _readable(line: str, story: Story) -> int:
+    """How much of an unfinished line is safe: a number at its end is, only if as long as on the line before."""
+    ending = re.search(r"(?<![\w.])\d[\d.,]*(?:[eE][-+]?\d*)?/?$", line[-60:])
+    if ending is None:
+        return len(line)
+    attempt, letters = story.attempt, letters_of(line)
+    for before in (attempt.last_advance, *(track.tally.latest for track in attempt.readings.tracks.values())):
+        if before and letters_of(before.text) == letters and (theirs := re.search(r"[\d.eE+-]+$", before.text)):
+            ours, wanted = (re.sub(r"^-?\d+\.", ".", text) for text in (ending[0], theirs[0]))
+            if ours.startswith(".") == wanted.startswith(".") and len(ours) >= min(len(wanted), 12 + ("e" in wanted) * 20):
+                return len(line)
+    return len(line) - len(ending[0])
+
+
+def _ends_in_training(digest: Digest) -> bool:
+    advance = digest.attempt.last_advance
+    return advance is not None and digest.attempt.last_line - (advance.line or 0) < 20
+
+
+def _checksum(stream: BinaryIO, offset: int) -> int:
+    size = min(offset, _CHECKED_BYTES)
+    return zlib.crc32(os.pread(stream.fileno(), size, 0) + os.pread(stream.fileno(), size, offset - size))

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from babysit.model.log import Evidence, Role, Series
 
-_MOST_POINTS = 600
-_RECENT_POINTS = 200
-_MOST_EPOCHS = 200
+_MOST_POINTS = 400  # the latest half of them are never thinned
+_MOST_OTHER_POINTS = 40
+_MOST_EPOCHS = 100
 
 
 @dataclass
@@ -19,46 +19,73 @@ class Tally:
     steps: list[int | None] = field(default_factory=list)
     epochs: list[float | None] = field(default_factory=list)
     lines: list[int | None] = field(default_factory=list)
-    epoch_means: list[float] = field(default_factory=list)
-    in_epoch: int = 0  # readings behind the last mean
-    many_per_epoch: bool = False
     count: int = 0
-    best: float | None = None
-    since_best: int = 0
     latest: Evidence | None = None
+    # The rest leaves out the latest reading, which `amend` may still change.
+    epoch_means: list[float] = field(default_factory=list)
+    epoch_sum: float = 0.0
+    in_epoch: int = 0
+    many_per_epoch: bool = False
+    best: float | None = None
+    best_count: int = 0
     went_nonfinite: Evidence | None = None
 
     def add(self, value: float, step: int | None, epoch: float | None, evidence: Evidence) -> None:
-        if epoch is not None:
-            self._add_to_epoch(value, epoch)
+        if self.values:
+            self._settle(epoch)
         self.values.append(value)
         self.steps.append(step)
         self.epochs.append(epoch)
         self.lines.append(evidence.line)
         self.count += 1
         self.latest = evidence
-        self.since_best += 1
-        if not math.isfinite(value):
-            self.went_nonfinite = self.went_nonfinite or evidence
-        else:
-            self.went_nonfinite = None
-            if self.best is None or (value > self.best if self.rises else value < self.best):
-                self.best, self.since_best = value, 0
-        if len(self.values) > _MOST_POINTS:
-            for column in (self.values, self.steps, self.epochs, self.lines):
-                del column[1:-_RECENT_POINTS:2]
+        most = _MOST_OTHER_POINTS if self.role == "other" else _MOST_POINTS
+        if len(self.values) > most:
+            self._thin(most // 2)
 
-    def _add_to_epoch(self, value: float, epoch: float) -> None:
-        previous = self.epochs[-1] if self.epochs else None
-        if previous is not None and int(previous) == int(epoch):
-            self.in_epoch += 1
+    def amend(self, value: float, evidence: Evidence) -> None:
+        """Corrects the latest reading, as a redrawn bar or a running mean does."""
+        self.values[-1], self.lines[-1], self.latest = value, evidence.line, evidence
+
+    def _settle(self, next_epoch: float | None) -> None:
+        value, epoch = self.values[-1], self.epochs[-1]
+        finite = math.isfinite(value)
+        self.went_nonfinite = None if finite else self.went_nonfinite or self.latest
+        if finite and self._beats_best(value):
+            self.best, self.best_count = value, self.count
+        if epoch is None:
+            return
+        self.epoch_sum += value
+        self.in_epoch += 1
+        if next_epoch is not None and next_epoch // 1 == epoch // 1:
             self.many_per_epoch = True
-            self.epoch_means[-1] += (value - self.epoch_means[-1]) / self.in_epoch
         else:
-            self.in_epoch = 1
-            self.epoch_means = [*self.epoch_means[-_MOST_EPOCHS:], value]
+            self.epoch_means.append(self.epoch_sum / self.in_epoch)
+            del self.epoch_means[:-_MOST_EPOCHS]
+            self.epoch_sum, self.in_epoch = 0.0, 0
+
+    def _beats_best(self, value: float) -> bool:
+        return self.best is None or (value > self.best if self.rises else value < self.best)
+
+    def _thin(self, recent: int) -> None:
+        """Halves the older points, keeping the first and spreading the rest over the whole attempt."""
+        old = len(self.values) - recent
+        places = [line or at for at, line in enumerate(self.lines[:old])]
+        spacing = (places[-1] - places[0]) / (old // 2)
+        kept = [0]
+        for at, place in enumerate(places):
+            if spacing > 0 and (place - places[0]) // spacing > (places[kept[-1]] - places[0]) // spacing:
+                kept.append(at)
+        kept = [*(kept if spacing > 0 else range(0, old, 2)), *range(old, len(self.values))]
+        self.values = [self.values[at] for at in kept]
+        self.steps = [self.steps[at] for at in kept]
+        self.epochs = [self.epochs[at] for at in kept]
+        self.lines = [self.lines[at] for at in kept]
 
     def freeze(self) -> Series:
+        last = self.values[-1] if self.values else math.nan
+        is_best = math.isfinite(last) and self._beats_best(last)
+        ends_epoch = bool(self.epochs) and self.epochs[-1] is not None and not self.many_per_epoch
         return Series(
             name=self.name,
             role=self.role,
@@ -67,10 +94,10 @@ class Tally:
             steps=tuple(self.steps),
             epochs=tuple(self.epochs),
             lines=tuple(self.lines),
-            by_epoch=tuple(self.epoch_means[:-1] if self.many_per_epoch else self.epoch_means),
+            by_epoch=(*self.epoch_means, last) if ends_epoch else tuple(self.epoch_means),
             count=self.count,
-            best=self.best,
-            since_best=self.since_best,
+            best=last if is_best else self.best,
+            since_best=0 if is_best else self.count - self.best_count,
             latest=self.latest,
-            went_nonfinite=self.went_nonfinite,
+            went_nonfinite=None if math.isfinite(last) else self.went_nonfinite or self.latest,
         )

@@ -62,6 +62,8 @@ class Hit:
     count: int = 1
     first: Evidence | None = None  # the first match since training last advanced
     trained_after: bool = False
+    following: str = ""  # the next few lines, joined: a long message may be wrapped
+    advances_after: int = 0  # how often training has advanced since
     epoch: float | None = None
     step: int | None = None
 
@@ -86,6 +88,8 @@ class Traceback:
     frames: tuple[Frame, ...] = ()
     evidence: Evidence
     trained_after: bool = False
+    rank: str | None = None  # the line's prefix, such as `[rank1]`
+    intro: str = ""  # the line before it, such as "Exception ignored in ..." or "During handling of ..."
 
     @property
     def user_frame(self) -> Frame | None:
@@ -104,12 +108,13 @@ class Attempt:
     progress: Progress = Progress()
     first_progress: Progress = Progress()  # where training stood when it was first seen
     advances: int = 0  # grows whenever training is seen to advance
+    activity: int = 0  # grows with `advances`, and whenever any other bar or an evaluation moves
     last_advance: Evidence | None = None
     series: dict[str, Series] = field(default_factory=dict)
     train_loss_name: str | None = None
     eval_loss_name: str | None = None
     hits: dict[str, Hit] = field(default_factory=dict)  # by rule id, or `rule-id/clue`
-    # finished, resumed, run_dir, checkpoint, stop_acknowledged, wandb, evaluating, batch_size
+    # finished, resumed, run_dir, checkpoint, stop_acknowledged, wandb, evaluating, batch_size, study
     markers: dict[str, Hit] = field(default_factory=dict)
     tracebacks: tuple[Traceback, ...] = ()
     # By the log's own timestamps or bars: (seconds into the attempt, seconds per unit), thinned evenly.

@@ -1,0 +1,202 @@
+"""Where things stand on a line. Lines that differ only in their digits share one layout, worked out once."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from babysit.logs.bars import Bar, find_bar
+from babysit.logs.counters import Counter, find_counters
+from babysit.logs.fields import EVALUATION, TRAINING, loss_rank, rises, role_of, words_of
+from babysit.logs.pairs import Pair, find_pairs, is_evaluation
+from babysit.logs.prefixes import Prefix, Span, read_prefix
+from babysit.model.config import Reading
+from babysit.model.log import Role
+
+_LONGEST = 2000
+_MOST_LAYOUTS = 2000
+_MOST_VALUES = 40
+_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+_GLUED = r"Traceback \(most|slurmstepd|srun: |wandb: |\[rank\d+\]:|[IWE]\d{4} \d\d:|(?<=\d)(?:Killed|Terminated)"
+# Lines whose numbers are not the state of training: chatter, summaries, settings, source code and complaints.
+_ASIDE = (
+    r"^wandb:|train_runtime|Namespace\(|Trial \d+ (finished|failed|pruned)|^\s*File \"|\w(Error|Warning|Exception): "
+    r"|^\s*(\+ )?(\S*python[\d.]*|torchrun|accelerate|deepspeed) |\s--[a-z][\w-]+[ =]|(?i:did not improve|improved from"
+    r"|was not in top|\bresum(ed|ing)\b|\b(loaded|loading|restored|restoring)\b.*(checkpoint|model|weights|state)"
+    r"|^\W*(new )?best\b|^\W*(saving|saved)\b)|OVERFLOW!|overflow detected"
+)
+_SETTINGS = r"(?i)\b(batch_size|seed|weight_decay|num_workers|optimizer|dropout|\w+_(?:dir|path)|warmup\w*|\w*epochs)['\"]?\s*[:=]"
+_TOTALS = (
+    r"(?i)(?<![\w/-])(?:(?P<epochs>(?:(?:num|max|n|total|num_train)[_ ])?epochs)|max_(?:train_)?(?:steps|iters)"
+    r"|total optimization steps|train_iters)['\"]?\s*(?:[:=]|\.{3,})\s*(?P<total>\d[\d,]*)(?:\.0)?(?![\d./])"
+)
+_OPENING = r"(?i)[\W_]*((start(ing|ed)?|begin(ning)?|running|train(ing)?|finished|completed|end|of|on|for|at|now)\W+){0,3}"
+
+
+class Value(NamedTuple):
+    name: str
+    role: Role
+    rises: bool | None
+    at: Span
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    prefix: Prefix
+    end: int  # where another message, glued to this one, begins
+    bar: Bar | None = None
+    counters: tuple[Counter, ...] = ()
+    values: tuple[Value, ...] = ()
+    spelled: tuple[tuple[Span, str], ...] = ()  # names with digits, which another line of this layout may not share
+    totals: tuple[tuple[bool, Span], ...] = ()  # among the settings: whether of epochs, and where
+    kind: str = ""  # the same for all lines that one print statement wrote
+    trains: bool = False  # it holds a training loss
+    says_training: bool = False
+    evaluates: bool = False
+    may_be_setting: bool = False  # such as a lone `epoch: 100`
+    tabular: bool = False  # it may be a table's header or row
+
+
+class Layouts:
+    def __init__(self, reading: Reading) -> None:
+        self._reading = reading
+        self._known: dict[bytes, Layout] = {}
+
+    def of(self, line: str) -> Layout:
+        key = line[:_LONGEST].encode().translate(_ZEROS)
+        layout = self._known.get(key)
+        if layout is None or (layout.spelled and any(line[a:b] != name for (a, b), name in layout.spelled)):
+            if len(self._known) > _MOST_LAYOUTS:
+                self._known.clear()
+            layout = self._known[key] = self._work_out(line[:_LONGEST])
+        return layout
+
+    def _work_out(self, line: str) -> Layout:
+        prefix = read_prefix(line)
+        begin = prefix.starts[-1]
+        glued = re.compile(_GLUED).search(line, begin + 1)
+        end = glued.start() if glued else len(line)
+        if bar := find_bar(line[:end], begin):
+            end = bar.end
+        if len(line) == _LONGEST and end == _LONGEST:
+            line = line[: line.rfind(" ") + 1]
+        line = line[:end]
+        body = line[begin:]
+        layout = Layout(prefix, end, bar, tabular=_is_tabular(line[begin : bar.start if bar else end]))
+        if not re.search(r"\d|(?i:nan|inf)", body):
+            return layout
+        if not bar and (re.search(_ASIDE, body) or len(set(re.findall(_SETTINGS, body))) > 2):
+            return replace(layout, totals=_totals(line, begin))
+        return self._with_numbers(layout, line, begin)
+
+    def _with_numbers(self, layout: Layout, line: str, begin: int) -> Layout:
+        bar, rank = layout.bar, layout.prefix.rank
+        pairs = [pair for pair in find_pairs(line, begin) if self._is_wanted(pair)][:_MOST_VALUES]
+        measured = any(self._role(pair.name) not in ("lr", "other") for pair in pairs)
+        label_end = bar.start if bar else len(line)
+        counters = find_counters(line, begin, label_end, self._reading, measured and not bar)
+        if measured and not counters and rank and re.fullmatch(r" *\d+: (?!.*[{\[])[^{]*", line[rank[0] :]):
+            # In `100: loss 0.5` the number is the step, not srun's label.
+            counters = find_counters(line, rank[0], label_end, self._reading, True)
+            layout = replace(layout, prefix=layout.prefix._replace(rank=None))
+        if not bar and not measured and counters and not re.fullmatch(_OPENING, line[begin : counters[0].start]):
+            counters = []
+        counted = bool(counters or bar)
+        pairs = [pair for pair in pairs if _is_plausible(pair, line, counted)]
+        values = [Value(p.name, self._role(p.name), self._rises(p.name), p.value) for p in pairs]
+        if bar and bar.purpose == "evaluation":
+            values = [as_evaluation(value) for value in values]
+        values = list({value.name: value for value in reversed(values)}.values())[::-1]
+        trains = any(value.role == "train_loss" for value in values)
+        if trains and (bar or [counter.unit for counter in counters] != ["epoch"] or "{" in line):
+            values = [self._beside_training_loss(value) for value in values]
+        scored = any(value.role in ("eval_loss", "metric") for value in values)
+        return replace(
+            layout,
+            counters=tuple(counters),
+            values=tuple(values),
+            spelled=tuple((p.name_at, line[slice(*p.name_at)]) for p in pairs if re.search(r"\d", p.name)),
+            totals=() if measured or counted else _totals(line, begin),
+            kind=" ".join([*(counter.unit for counter in counters), *(value.name for value in values[:2])]),
+            trains=trains,
+            says_training=bool(TRAINING.intersection(words_of(line[begin : begin + 200]))),
+            evaluates=not trains and (is_evaluation(line, begin, label_end) or (scored and not bar)),
+            may_be_setting=bool(re.fullmatch(r"\W*([a-z_]+|[A-Z_]+)['\"]?\s*[:=|]\s*[\d.]+\W*", line[begin:])),
+        )
+
+    def _is_wanted(self, pair: Pair) -> bool:
+        if _names(pair.name, self._reading.ignore):
+            return False
+        return self._role(pair.name) != "other" or (rises(pair.name) is not None and _is_current(pair.name))
+
+    def _role(self, name: str) -> Role:
+        reading, role = self._reading, role_of(name)
+        if name == reading.train_loss:
+            return "train_loss"
+        if name == reading.eval_loss:
+            return "eval_loss"
+        if _names(name, reading.higher_is_better + reading.lower_is_better):
+            return "metric"
+        overruled = (role == "train_loss" and reading.train_loss) or (role == "eval_loss" and reading.eval_loss)
+        return "other" if overruled else role
+
+    def _rises(self, name: str) -> bool | None:
+        reading = self._reading
+        if _names(name, reading.higher_is_better):
+            return True
+        lower = _names(name, reading.lower_is_better) or name in (reading.train_loss, reading.eval_loss)
+        return False if lower else rises(name)
+
+    def _beside_training_loss(self, value: Value) -> Value:
+        """An accuracy printed with every batch's loss is of that batch, and no evaluation."""
+        chosen = _names(value.name, self._reading.higher_is_better + self._reading.lower_is_better)
+        if value.role == "metric" and not chosen and not EVALUATION.intersection(words_of(value.name)):
+            return value._replace(role="other")
+        return value
+
+
+def as_evaluation(value: Value) -> Value:
+    if value.role == "train_loss":
+        return value._replace(name=f"eval {value.name}", role="eval_loss")
+    if value.role == "other" and value.rises is not None and role_of(value.name) == "metric":
+        return value._replace(name=f"eval {value.name}", role="metric")
+    return value
+
+
+def _names(name: str, chosen: tuple[str, ...]) -> bool:
+    """Whether the user named it, with or without the word that says of which phase it is."""
+    return name in chosen or name.partition(" ")[2] in chosen
+
+
+def _is_current(name: str) -> bool:
+    bare = " ".join(word for word in words_of(name) if word not in TRAINING)
+    return role_of(bare) != "other"
+
+
+def _is_plausible(pair: Pair, line: str, counted: bool) -> bool:
+    """Prose is full of whole numbers after words, as in `loss 2 of 3` or `top 5`; and `time cost 3.2s` is no loss."""
+    start, end = pair.value
+    if loss_rank(pair.name) is not None and re.match(r" ?(m?s|secs?|seconds?|min|[GM]i?B)\b(?!:)", line[end:]):
+        return False
+    if loss_rank(pair.name) == 2 and not counted:
+        return False
+    if not line[start:end].lstrip("-").isdigit():
+        return True
+    return (pair.assigned and counted) or role_of(pair.name) == "loss_scale" or pair.name.lower() == "loss" and counted
+
+
+def _totals(line: str, begin: int) -> tuple[tuple[bool, Span], ...]:
+    if "epochs" not in line.lower() and not re.search(r"max_|optimization|_iters", line):
+        return ()
+    found = re.compile(_TOTALS).finditer(line, begin)
+    return tuple(
+        (bool(total["epochs"]), total.span("total"))
+        for total in found
+        if not re.search(r"[A-Za-z] $", line[begin : total.start()])
+    )
+
+
+def _is_tabular(body: str) -> bool:
+    if re.search(r"=|[A-Za-z]['\"]?: *\S", body):
+        return False
+    numbers = len(re.findall(r"(?<![\w@.-])-?(?:\.?\d|nan\b|inf\b)", body))
+    return numbers > 1 or (numbers == 0 and bool(re.search(r"(?i)loss|epoch|step|iter|mAP", body)))

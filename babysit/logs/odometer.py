@@ -1,0 +1,178 @@
+"""Where training stands, from counters and bars that may each be global, start again every epoch, or lag."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from babysit.logs.bars import Purpose
+from babysit.logs.counters import Unit
+
+Move = Literal["none", "forward", "stale", "back"]
+
+_MOST_DIALS = 12
+_STALE_BEFORE_RESTART = 3
+
+
+class Count(NamedTuple):
+    unit: Unit
+    name: str
+    at: float
+    total: int | None
+
+
+class Frame(NamedTuple):
+    purpose: Purpose
+    at: int
+    total: int | None
+    elapsed: float | None
+    left: float | None
+
+
+@dataclass
+class Dial:
+    at: int
+    total: int | None
+    first: int
+    epoch: float | None  # when it was last seen
+    scope: Literal["unknown", "global", "epoch"] = "unknown"
+    trusted: bool = True
+
+
+@dataclass
+class Odometer:
+    epoch: float | None = None
+    first_epoch: float | None = None
+    max_epochs: float | None = None
+    fractional: bool = False  # epochs are printed as by Transformers, whose bar counts global steps
+    announced: float | None = None  # an earlier epoch, which means a restart only if training follows
+    dials: dict[str, Dial] = field(default_factory=dict)
+    bar: Dial | None = None  # the training bar; trusted once a label or a loss has shown it to be that
+    epoch_bar: bool = False  # a bar counts the epochs
+    planned_epochs: int | None = None  # from the echoed settings
+    planned_steps: int | None = None
+    behind: list[float] = field(default_factory=list)  # the latest counts that lay behind, while they rose
+
+    def goes_back(self, counts: list[Count], interrupted: bool, skipped: bool) -> Move:
+        """Whether a line of training lies behind: `stale` from a lagging rank, or `back` after a restart."""
+        epoch = next((count.at for count in counts if count.unit == "epoch"), None)
+        now = self.announced if epoch is None else epoch
+        if now is not None and self.epoch is not None and now < self.epoch:
+            anew = epoch is None or now < self.epoch - 1 or now <= (self.first_epoch or 0)
+            return self._behind(now, interrupted or anew)
+        for count in counts:
+            dial = self.dials.get(f"{count.name} with loss")
+            if dial and count.unit in ("step", "global") and count.at < dial.at and dial.scope != "epoch":
+                in_new_epoch = dial.epoch != (self.epoch if epoch is None else epoch)
+                unseen_epoch = skipped and epoch is None and self.epoch is not None
+                if count.unit == "global" or not (in_new_epoch or unseen_epoch):
+                    return self._behind(count.at, interrupted or count.at <= max(dial.first, dial.at // 2))
+        self.behind.clear()
+        return "none"
+
+    def _behind(self, at: float, surely: bool) -> Move:
+        if not self.behind or at > self.behind[-1]:
+            self.behind.append(at)
+        return "back" if surely or len(self.behind) >= _STALE_BEFORE_RESTART else "stale"
+
+    def take_epoch(self, count: Count, trains: bool, fractional: bool, tentative: bool) -> bool:
+        """Whether it moved forward."""
+        if self.epoch is None and tentative and (self.announced is None or count.at <= self.announced):
+            self.announced = count.at
+            return False
+        if self.epoch is not None and count.at < self.epoch:
+            return False
+        moved = count.at != self.epoch
+        self.epoch, self.announced = count.at, None
+        self.first_epoch = count.at if self.first_epoch is None else self.first_epoch
+        self.max_epochs = count.total or self.max_epochs
+        if trains:
+            self.fractional = fractional
+        return moved
+
+    def take_step(self, count: Count, trains: bool, tentative: bool) -> bool:
+        key, at = f"{count.name} with loss" if trains else count.name, int(count.at)
+        dial = self.dials.get(key)
+        if dial is None:
+            if len(self.dials) >= _MOST_DIALS:
+                return False
+            dial = self.dials[key] = Dial(at, count.total, at, self.epoch, trusted=not tentative)
+            if count.unit != "step":
+                dial.scope = "global" if count.unit == "global" else "epoch"
+            moved = not tentative
+        else:
+            moved = at > dial.at or (at < dial.at and (dial.scope == "epoch" or dial.epoch != self.epoch))
+            if count.unit == "step":
+                self._learn_scope(dial, at)
+            dial.trusted = dial.trusted or moved
+            dial.at, dial.total, dial.epoch = at, count.total or dial.total, self.epoch
+        if dial.scope == "unknown" and dial.total and self.max_epochs and self.epoch is not None:
+            share = at / dial.total * self.max_epochs
+            if not self.epoch - 1.01 <= share <= self.epoch + 1.01:
+                dial.scope = "epoch"
+        return moved
+
+    def _learn_scope(self, dial: Dial, at: int) -> None:
+        if self.epoch is None or self.fractional or dial.epoch == self.epoch:
+            return
+        if at < dial.at or (at == dial.at and dial.epoch is not None and dial.scope == "unknown"):
+            dial.scope = "epoch"
+        elif at > dial.at and dial.scope == "unknown" and dial.epoch is not None:
+            dial.scope = "global"
+
+    def is_training_bar(self, frame: Frame, trains: bool, wary: bool) -> bool:
+        """`wary` says that training has just failed or ended, so a new bar needs more than to be there."""
+        bar = self.bar
+        if frame.purpose == "evaluation" or (frame.purpose == "chore" and not trains):
+            return False
+        if frame.purpose == "training" or bar is None or frame.total == bar.total:
+            return trains or not (wary and bar is None and frame.purpose == "unnamed")
+        if trains:
+            # Keras draws the bar of `evaluate` like that of `fit`, but under no new epoch.
+            return not (bar.trusted and self.epoch is not None and bar.epoch == self.epoch and bar.at == bar.total)
+        return not wary and not bar.trusted and (bar.at == bar.total or bar.total is None or bar.at == 0)
+
+    def take_frame(self, frame: Frame, trains: bool) -> bool:
+        bar, trusted = self.bar, trains or frame.purpose == "training"
+        if bar is None or bar.total != frame.total:
+            self.bar = Dial(frame.at, frame.total, frame.at, self.epoch, trusted=trusted)
+            return frame.at > 0
+        moved = frame.at > bar.at or (frame.at > 0 and bar.epoch != self.epoch and frame.at != bar.at)
+        if frame.at < bar.at and not self.fractional:
+            bar.scope, moved = "epoch", frame.at > 0
+        elif frame.at > bar.at > 0:
+            self._learn_scope(bar, frame.at)
+        bar.at, bar.epoch, bar.trusted = frame.at, self.epoch, bar.trusted or trusted
+        return moved
+
+    def loss_was_printed(self) -> None:
+        if self.bar and (self.fractional or 0 < self.bar.at != self.bar.total):
+            self.bar.trusted = True
+
+    @property
+    def bar_is_global(self) -> bool:
+        bar = self.bar
+        if bar is None or bar.scope == "epoch" or not (bar.trusted or bar.at != bar.total):
+            return False
+        if self.epoch is None or self.fractional:
+            return True
+        return bar.scope == "global" and bar.at > self.epoch + 1
+
+    def stepper(self) -> Dial | None:
+        """The dial that counts global steps."""
+        best = None
+        for dial in self.dials.values():
+            if dial.trusted and dial.scope != "epoch" and (best is None or dial.at > best.at):
+                best = dial
+        if (best is None or (self.fractional and self.bar and self.bar.at > best.at)) and self.bar_is_global:
+            return self.bar
+        return best
+
+    def totals(self) -> tuple[float | None, int | None]:
+        """Of epochs and of steps. A total that may be of one epoch's steps would make a run look complete."""
+        dial = self.stepper()
+        whole = dial and (dial.scope == "global" or self.epoch is None or self.fractional or self.max_epochs == 1)
+        steps = dial.total if dial and whole and dial.total else self.planned_steps
+        epochs = self.max_epochs or self.planned_epochs
+        return (
+            epochs if epochs and (self.epoch or 0) <= epochs + 0.5 else None,
+            steps if steps and (dial is None or dial.at <= steps or steps == dial.total) else None,
+        )

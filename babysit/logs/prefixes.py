@@ -1,0 +1,54 @@
+"""What launchers and loggers put before a message: ranks, timestamps, levels and names."""
+
+import re
+from typing import NamedTuple
+
+Span = tuple[int, int]
+
+_RANK = (
+    r"\[(?i:rank|default)[ _:]?\s?\d+(?:/\d+)?\]:? ?|\[\d+,\d+\]<std\w+>: ?|\((?:[\w.]+ )?pid=\d+[^)]*\):? ?"
+    r"| {0,3}\d{1,4}: (?=\D|\d+[-/:%]|$)|(?i:rank|gpu)[ _]?\d+ ?[:|] "
+)
+_LEVEL = r"(?:INFO|DEBUG|WARNING|WARN|ERROR|CRITICAL|FATAL|SUCCESS|NOTICE)\b"
+_DATE = r"(?:\d{2,4}[-/.]\d\d[-/.]\d{2,4}|\d\d[-/]\d\d|[IWEF]\d{4}|(?:[A-Z][a-z]{2} +){1,2}\d\d?)"
+_TIME = rf"(?:{_DATE}[ T_,-]+)?\d\d:\d\d:\d\d(?:[.,:]\d+)?(?:Z|[-+]\d\d:?\d\d| [AP]M)?(?: +\d+(?= \S+:\d+\]))?"
+_TELLING = r"(?i:epoch|step|iter|loss|batch)[ :=]*\d|(?i:train|val|eval|test|dev)[a-zA-Z]*\s*\]|[\d\s,/]+\]"
+_HEADER = rf"\s*(?:{_TIME}|\[(?!{_TELLING})[^\[\]=]{{1,100}}\]|{_LEVEL}|[\w.]+(?=\s*[-|:]?\s*{_LEVEL}))[\s|:-]*?(?: |$|(?=[^\s|:-]))(?:[-|:] )?"
+_NAME = r"\s*(?:[\w/.-]+\.py[: ,]+(?:line:? ?)?\d+\]?:?|\(\S+ \d+\):|[\w.]+:[\w<>]+:\d+ -|[a-z_][\w.]* [-|](?= )|(?:root|__main__|tensorflow|absl|[a-z_]+\.[a-z_.]+):|>>) ?"
+
+
+class Prefix(NamedTuple):
+    rank: Span | None
+    after_rank: int
+    starts: tuple[int, ...]  # every place where the message may begin; the last one is past all prefixes
+    clock: Span | None
+
+
+def read_prefix(line: str) -> Prefix:
+    starts, rank, after_rank, logged = [0], None, 0, False
+    while len(starts) < 12:
+        at = starts[-1]
+        if found := re.compile(_RANK).match(line, at):
+            rank = rank or found.span()
+            after_rank = after_rank if logged else found.end()
+        elif found := re.compile(_HEADER).match(line, at) or (re.compile(_NAME).match(line, at) if logged else None):
+            logged = True
+        else:
+            break
+        starts.append(found.end())
+    clock = re.search(r"(?:\d{4}[-/]\d\d[-/]\d\d[ T_,-]+)?\d\d:\d\d:\d\d(?:[.,]\d+)?|\b\d{10}\.\d+", line[: starts[-1]])
+    return Prefix(rank, after_rank, tuple(starts), clock.span() if clock else None)
+
+
+def seconds_of(clock: str) -> float:
+    """Seconds since 1970, or since midnight where no date is printed."""
+    if ":" not in clock:
+        return float(clock)
+    days = 0
+    if clock[4] in "-/":
+        year, month, day = int(clock[:4]), int(clock[5:7]), int(clock[8:10])
+        year, month = (year - 1, month + 9) if month < 3 else (year, month - 3)
+        days = year * 365 + year // 4 - year // 100 + year // 400 + (153 * month + 2) // 5 + day - 719469
+    at = clock.index(":")
+    hours, minutes, seconds = clock[at - 2 :].replace(",", ".").split(":")
+    return days * 86400 + int(hours) * 3600 + int(minutes) * 60 + float(seconds)

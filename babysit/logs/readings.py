@@ -1,0 +1,116 @@
+"""The series of one attempt: which printed values are new readings, and which series is the loss."""
+
+import math
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from babysit.logs.fields import loss_rank, words_of
+from babysit.logs.layout import Value
+from babysit.logs.tally import Tally
+from babysit.model.log import Evidence
+
+_MOST_SERIES = 48
+_ROOM_FOR_LOSSES = 16
+
+
+class Moment(NamedTuple):
+    """When a line was printed."""
+
+    step: int | None
+    epoch: float | None
+    place: str  # all counters together: equal for two lines between which training did not move
+    exact: bool  # the line itself names its step or batch
+    on_bar: bool
+    rank: str | None
+    evidence: Evidence
+
+
+@dataclass
+class Track:
+    tally: Tally
+    place: str = ""
+    rank: str | None = None
+    repeats: int = 0  # frames for which a bar has moved on under the same value
+    usual_repeats: int = 0
+
+
+@dataclass
+class Readings:
+    tracks: dict[str, Track] = field(default_factory=dict)
+
+    def take(self, value: Value, number: float, moment: Moment) -> bool:
+        """Whether it was a new reading."""
+        track = self.tracks.get(value.name)
+        if value.role == "train_loss" and number <= -1 and number.is_integer() and _is_placeholder(track, moment):
+            return False
+        if track is None:
+            spare = _ROOM_FOR_LOSSES if value.role != "other" and (loss_rank(value.name) or 0) < 2 else 0
+            if len(self.tracks) >= _MOST_SERIES + (spare if value.role != "metric" else 0):
+                return False
+            track = self.tracks[value.name] = Track(Tally(value.name, value.role, value.rises))
+        elif not _is_new(track, number, moment):
+            track.place = moment.place
+            return False
+        track.place, track.rank = moment.place, moment.rank
+        track.tally.add(number, moment.step, moment.epoch, moment.evidence)
+        return True
+
+    def train_loss(self) -> Tally | None:
+        tallies = [track.tally for track in self.tracks.values() if track.tally.role == "train_loss"]
+        # A name seen once, before another one that goes on, was a setting or a first test.
+        since = max((tally.lines[-3] or 0 for tally in tallies if tally.count > 2), default=0)
+        current = [tally for tally in tallies if tally.count > 1 or _is_whole(tally) or (tally.lines[-1] or 0) >= since]
+        return min(current, key=_precedence, default=None)
+
+    def eval_loss(self) -> Tally | None:
+        tallies = [track.tally for track in self.tracks.values() if track.tally.role == "eval_loss"]
+        return min(
+            tallies,
+            key=lambda tally: (not _is_whole(tally), "test" in words_of(tally.name), -tally.count),
+            default=None,
+        )
+
+
+def _is_whole(tally: Tally) -> bool:
+    return (loss_rank(tally.name) or 0) < 2
+
+
+def _precedence(tally: Tally) -> tuple[int, int, int, bool]:
+    rank = loss_rank(tally.name) or 0
+    # Of several parts, one that is not finite speaks for the whole.
+    return max(rank, 1), -(tally.lines[-1] or 0), rank, rank != 3 or math.isfinite(tally.values[-1])
+
+
+def _is_placeholder(track: Track | None, moment: Moment) -> bool:
+    """Pipeline stages that compute no loss print a negative whole number in its place."""
+    return moment.rank is not None if track is None else track.tally.values[-1] > 0
+
+
+def _is_new(track: Track, number: float, moment: Moment) -> bool:
+    tally = track.tally
+    last = tally.values[-1]
+    same = number == last or (number != number and last != last)
+    evaluated = tally.role in ("eval_loss", "metric")
+    if moment.place != track.place:
+        if not moment.on_bar:
+            return True
+        if not same:
+            track.usual_repeats, track.repeats = track.repeats, 0
+            return True
+        # A bar keeps showing a value until the script sets the next one.
+        track.repeats += 1
+        fresh = not evaluated and (track.repeats > track.usual_repeats or moment.epoch != tally.epochs[-1])
+        if fresh:
+            track.repeats = 0
+        elif tally.latest is not None and not evaluated and math.isfinite(number):
+            tally.amend(number, moment.evidence)
+        return fresh
+    if moment.on_bar and not same and track.repeats:
+        track.usual_repeats, track.repeats = track.repeats, 0
+        return True
+    if moment.exact or moment.on_bar or moment.rank != track.rank or (evaluated and moment.place):
+        # Of several ranks the first one speaks, unless another has no finite value.
+        if moment.on_bar or not math.isfinite(number) or (moment.rank == track.rank and math.isfinite(last)):
+            tally.amend(number, moment.evidence)
+        return False
+    return not (same and math.isfinite(number) and number != 0 and moment.place)

@@ -1,0 +1,217 @@
+"""One file's lines, in order, as attempts."""
+
+import re
+from dataclasses import dataclass, field
+
+from babysit.logs.attempt import AttemptState
+from babysit.logs.layout import Layout, Layouts
+from babysit.logs.markers import MARKERS
+from babysit.logs.odometer import Frame
+from babysit.logs.literals import letters_of
+from babysit.logs.prefilter import Patterns
+from babysit.logs.prefixes import seconds_of
+from babysit.logs.tables import Tables
+from babysit.logs.tracebacks import OPENING
+from babysit.logs.training import Line, counts_of, frame_of, is_training, take_line, whole
+from babysit.logs.trials import Trials
+from babysit.model.log import ATTEMPT_MARKER, Digest, EarlierAttempt, Evidence
+
+LONGEST_LINE = 4000
+
+_OVERLAP = 500
+_MOST_EARLIER = 20
+_BANNER_LINES = 6
+_MOST_GLUED = 50
+_WRAPPED = " " * 20
+
+
+@dataclass
+class Story:
+    attempt: AttemptState = field(default_factory=AttemptState)
+    earlier: list[EarlierAttempt] = field(default_factory=list)
+    trials: Trials = field(default_factory=Trials)
+    tables: Tables = field(default_factory=Tables)
+    banner: list[str] = field(default_factory=list)  # the letters of the file's first lines
+    banner_again: list[str] = field(default_factory=list)
+    before: str = ""  # the latest line
+    lines_seen: int = 0
+    ranked: bool = False
+    under_bar: bool = False
+    skipped: bool = False
+
+    def begin(self, attempt: AttemptState) -> None:
+        self.earlier = [*self.earlier[1 - _MOST_EARLIER :], self.attempt.summarise()]
+        self.attempt, self.banner_again = attempt, []
+
+    def digest(self, last_line: int) -> Digest:
+        return Digest(
+            attempt=self.attempt.freeze(last_line), earlier=tuple(self.earlier), trials=tuple(self.trials.ended)
+        )
+
+
+class Narrator:
+    """Adds lines to a story."""
+
+    def __init__(self, story: Story, file: str, patterns: Patterns, layouts: Layouts) -> None:
+        self._story = story
+        self._file = file
+        self._patterns = patterns
+        self._layouts = layouts
+
+    def skip(self) -> None:
+        """Lines are being passed over."""
+        self._story.skipped, self._story.under_bar = True, False
+
+    def take(self, text: str, number: int, readable: int | None = None) -> None:
+        """Numbers are read from the first `readable` characters only."""
+        if ATTEMPT_MARKER in text and self._launch(text, number):
+            return
+        evidence = Evidence(file=self._file, line=number, text=text[:LONGEST_LINE])
+        rest = _without_bar_art(text[:LONGEST_LINE][:readable])
+        layout = self._layouts.of(rest)
+        rank = _rank(rest, layout)
+        self._story.lines_seen += 1
+        advances = self._story.attempt.advances
+        pieces = [(rest, layout)]
+        while layout.end < len(rest) < LONGEST_LINE and len(pieces) < _MOST_GLUED and rest[layout.end :].strip():
+            rest = rest[layout.end :]
+            layout = self._layouts.of(rest)
+            pieces.append((rest, layout))
+        candidates = self._patterns.candidates(evidence.text)
+        matches = self._patterns.matches(candidates, evidence.text, pieces) if candidates else {}
+        if "resumed" in matches and self._story.attempt.alarmed and advances:
+            self._story.begin(self._story.attempt.successor(number))
+        for piece, layout in pieces:
+            rank = _rank(piece, layout) or rank if len(pieces) > 1 else rank
+            self._take_piece(piece[: layout.end], layout, rank, evidence)
+            self._story.before = piece[: layout.end]
+        if self._story.attempt.following:
+            self._story.attempt.follow(evidence.text)
+        if matches:
+            self._take_matches(matches, *pieces[-1], rank, evidence, self._story.attempt.advances != advances)
+        if len(text) > LONGEST_LINE:
+            self._search_long_line(text, number)
+
+    def _launch(self, text: str, number: int) -> bool:
+        before, _, after = text.partition(ATTEMPT_MARKER)
+        if before.strip() or not after.split():
+            return False
+        story, launch_id = self._story, after.split()[0]
+        if launch_id != story.attempt.launch_id:
+            if story.lines_seen or story.attempt.launch_id:
+                story.begin(AttemptState(story.attempt.number + 1, number))
+            story.attempt.launch_id, story.trials, story.tables = launch_id, Trials(), Tables()
+        return True
+
+    def _take_piece(self, text: str, layout: Layout, rank: str | None, evidence: Evidence) -> None:
+        story = self._story
+        attempt = story.attempt
+        tracebacks = attempt.tracebacks
+        story.ranked = story.ranked or rank is not None
+        if tracebacks.open or tracebacks.continues or OPENING in text or '  File "' in text:
+            # A traceback that was cut short must not swallow the training that follows it.
+            training = layout.trains and layout.counters
+            if not training and tracebacks.take(text, layout.prefix, rank, evidence, attempt.advances, story.before):
+                attempt.alarm(traceback=True, ranked=rank is not None)
+                return
+        clock = text[slice(*layout.prefix.clock)] if layout.prefix.clock else None
+        if layout.tabular and not layout.trains:
+            begin, end = layout.prefix.starts[-1], layout.bar.start if layout.bar else len(text)
+            if row := story.tables.spell_out(text[begin:end]):
+                text = f"{row} {text[end:]}"
+                layout = self._layouts.of(text)
+        under_bar = story.under_bar and text.startswith(_WRAPPED) and not layout.bar
+        story.under_bar = under_bar or layout.bar is not None
+        if layout.values or layout.counters or layout.bar:
+            counts, frame = counts_of(text, layout), frame_of(text, layout)
+            self._take_numbers(Line(text, layout, counts, frame, rank, clock, evidence, under_bar, story.skipped))
+            return
+        if story.lines_seen <= _BANNER_LINES or (attempt.failed and not story.ranked):
+            self._take_banner(text, evidence)
+        for of_epochs, span in layout.totals:
+            if of_epochs:
+                story.attempt.odometer.planned_epochs = whole(text, span)
+            else:
+                story.attempt.odometer.planned_steps = whole(text, span)
+
+    def _take_numbers(self, line: Line) -> None:
+        story = self._story
+        attempt = story.attempt
+        trains = is_training(attempt, line)
+        if trains or (line.frame and line.frame.purpose == "training" and not line.layout.evaluates):
+            interrupted = attempt.failed or attempt.just_said("resumed") or attempt.just_said("finished")
+            move = attempt.odometer.goes_back(line.counts, interrupted and not attempt.stragglers, line.skipped)
+            if move == "stale":
+                return
+            if move == "back":
+                announced = attempt.odometer.announced
+                story.begin(attempt.successor(line.evidence.line or 0))
+                if announced is not None and not any(count.unit == "epoch" for count in line.counts):
+                    odometer = story.attempt.odometer
+                    odometer.epoch = odometer.first_epoch = announced
+                    odometer.max_epochs = attempt.odometer.max_epochs
+            story.skipped = story.skipped and not trains and bool(attempt.training_kinds)
+        elif line.frame and _starts_over(attempt, line.frame):
+            story.begin(attempt.successor(line.evidence.line or 0))
+        elif line.frame and not attempt.training_kinds:
+            story.skipped = False
+        take_line(story.attempt, line, trains)
+
+    def _take_banner(self, text: str, evidence: Evidence) -> None:
+        """A script that prints its first lines again after a traceback has been started again."""
+        story, letters = self._story, letters_of(text).decode()[:80]
+        if story.lines_seen <= _BANNER_LINES:
+            if len(letters) >= 10 and not story.attempt.advances and not re.search("warn|error|wandb", letters):
+                story.banner.append(letters)
+        elif letters in story.banner and letters not in story.banner_again and story.attempt.advances:
+            story.banner_again.append(letters)
+            if len(story.banner_again) == 2:
+                story.begin(story.attempt.successor(evidence.line or 0))
+
+    def _take_matches(
+        self,
+        matches: dict[str, dict[str, str | None]],
+        text: str,
+        layout: Layout,
+        rank: str | None,
+        evidence: Evidence,
+        advanced: bool,
+    ) -> None:
+        attempt = self._story.attempt
+        if trial := matches.pop("trial", None):
+            clock = seconds_of(text[slice(*layout.prefix.clock)]) if layout.prefix.clock else None
+            if self._story.trials.take(trial, clock, evidence):
+                attempt.advance(evidence, on_bar=False)
+        for key, groups in matches.items():
+            attempt.take_hit(key, groups, evidence)
+            if key == "finished":
+                attempt.redraws = 1
+            elif key not in MARKERS and (not layout.values or not advanced):
+                attempt.alarm(traceback=False, ranked=rank is not None)
+
+    def _search_long_line(self, text: str, number: int) -> None:
+        for start in range(LONGEST_LINE - _OVERLAP, len(text) - _OVERLAP, LONGEST_LINE - _OVERLAP):
+            window = text[start : start + LONGEST_LINE]
+            for key, groups in self._patterns.matches(self._patterns.candidates(window), window, []).items():
+                if key not in MARKERS:
+                    self._story.attempt.take_hit(key, groups, Evidence(file=self._file, line=number, text=window))
+
+
+def _starts_over(attempt: AttemptState, frame: Frame) -> bool:
+    """A bar that counts the whole run's steps is drawn from 0 again only by another launch."""
+    bar = attempt.odometer.bar
+    if bar is None or not (attempt.odometer.fractional and bar.trusted and frame.purpose == "unnamed"):
+        return False
+    return frame.at == 0 < bar.at != bar.total and frame.total == bar.total and attempt.failed and not attempt.stragglers
+
+
+def _rank(text: str, layout: Layout) -> str | None:
+    span = layout.prefix.rank
+    return text[span[0] : span[1]].strip(" :|") if span else None
+
+
+def _without_bar_art(text: str) -> str:
+    """The drawn part of a tqdm bar would give every frame a layout of its own."""
+    start = text.find("%|")
+    end = text.find("|", start + 2) if start > 0 else -1
+    return text[: start + 2] + text[end:] if end > 0 else text

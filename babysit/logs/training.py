@@ -1,0 +1,179 @@
+"""Applies one line's counters, bar and values to an attempt."""
+
+from typing import NamedTuple
+
+from babysit.logs.attempt import AttemptState
+from babysit.logs.bars import duration_of
+from babysit.logs.layout import Layout, Value, as_evaluation
+from babysit.logs.odometer import Count, Frame
+from babysit.logs.prefixes import Span, seconds_of
+from babysit.logs.readings import Moment
+from babysit.model.log import Evidence
+
+_MOST_KINDS = 8
+_MOST_DIGITS = 15
+
+
+class Line(NamedTuple):
+    text: str
+    layout: Layout
+    counts: list[Count]
+    frame: Frame | None
+    rank: str | None
+    clock: str | None
+    evidence: Evidence
+    under_bar: bool  # rich wraps a bar's values onto the next line
+    skipped: bool  # lines before this one were passed over
+
+
+def counts_of(text: str, layout: Layout) -> list[Count]:
+    counts = []
+    for unit, name, _, at, total in layout.counters:
+        printed = text[at[0] : at[1]]
+        number = float(printed) if "." in printed and at[1] - at[0] < 30 else whole(text, at)
+        counts.append(Count(unit, name, number, whole(text, total) if total else None))
+    return counts
+
+
+def frame_of(text: str, layout: Layout) -> Frame | None:
+    if (bar := layout.bar) is None:
+        return None
+    return Frame(
+        bar.purpose,
+        whole(text, bar.at),
+        whole(text, bar.total) if bar.total else None,
+        duration_of(text[bar.elapsed[0] : bar.elapsed[1]][:12]) if bar.elapsed else None,
+        duration_of(text[bar.left[0] : bar.left[1]][:12]) if bar.left else None,
+    )
+
+
+def whole(text: str, span: Span) -> int:
+    return int(text[span[0] : span[1]].replace(",", "").partition(".")[0][:_MOST_DIGITS])
+
+
+def is_training(attempt: AttemptState, line: Line) -> bool:
+    """Whether a loss on this line is the training loss, given what came before it."""
+    layout = line.layout
+    if not layout.trains:
+        return False
+    if line.frame:
+        return attempt.odometer.is_training_bar(line.frame, True, False)
+    if line.under_bar or not attempt.training_kinds or layout.kind in attempt.training_kinds:
+        return True
+    if attempt.just_said("finished"):
+        return any(count.total or count.unit != "epoch" for count in line.counts)
+    return layout.says_training or not attempt.just_said("evaluating") or any(c.unit == "epoch" for c in line.counts)
+
+
+def take_line(attempt: AttemptState, line: Line, trains: bool) -> None:
+    layout, odometer, frame = line.layout, attempt.odometer, line.frame
+    values: tuple[Value, ...] | list[Value] = layout.values
+    if layout.trains and not trains:
+        # After the end it is the whole run's mean; otherwise it belongs to the evaluation under way.
+        summary = not frame and attempt.just_said("finished")
+        values = [as_evaluation(value) for value in values if not (summary and value.role == "train_loss")]
+    evaluates = layout.evaluates or (layout.trains and not trains)
+    moved = _take_counts(attempt, line, trains, evaluates)
+    on_training_bar = frame is not None and _take_frame(attempt, line, frame, trains)
+    moved = on_training_bar or moved
+    if trains:
+        odometer.loss_was_printed()
+        if layout.kind not in attempt.training_kinds:
+            attempt.training_kinds = [*attempt.training_kinds[-_MOST_KINDS:], layout.kind]
+    if not (trains or moved or attempt.advances):
+        values = [value for value in values if value.role in ("eval_loss", "metric")]  # the rest are settings
+    fresh = _take_values(attempt, line, values, trains) if values else False
+    if moved or (fresh and not frame and not line.under_bar):
+        attempt.advance(line.evidence, frame is not None)
+        _time(attempt, line)
+    elif evaluates:
+        attempt.activity += 1
+    if trains and attempt.first_progress is None:
+        attempt.first_progress = attempt.progress()
+    if frame and frame.purpose == "evaluation":
+        attempt.take_hit("evaluating", {}, line.evidence)
+
+
+def _take_counts(attempt: AttemptState, line: Line, trains: bool, evaluates: bool) -> bool:
+    odometer, layout, moved = attempt.odometer, line.layout, False
+    if line.frame and line.frame.purpose == "chore" and not trains:
+        return False
+    for count in line.counts:
+        if count.unit == "epoch":
+            if odometer.epoch is not None and count.at < odometer.epoch and not evaluates:
+                # Only a heading that starts the epochs over, or follows a resumption, announces a restart.
+                if count.total or count.at <= (odometer.first_epoch or 0) or attempt.just_said("resumed"):
+                    odometer.announced = count.at
+            else:
+                moved = odometer.take_epoch(count, trains, isinstance(count.at, float), layout.may_be_setting)
+    if evaluates and attempt.training_kinds:
+        return False  # its steps may be its own, and its epoch says no more than that the script is running
+    for count in line.counts:
+        if count.unit != "epoch" and not (evaluates and count.unit == "batch"):
+            moved = odometer.take_step(count, trains, layout.may_be_setting) or moved
+    return moved
+
+
+def _take_frame(attempt: AttemptState, line: Line, frame: Frame, trains: bool) -> bool:
+    """Whether it shows training moving."""
+    odometer = attempt.odometer
+    if frame.purpose == "epochs":
+        if odometer.epoch is None or odometer.epoch_bar:
+            odometer.epoch_bar = True
+            return odometer.take_epoch(Count("epoch", "", frame.at, frame.total), False, False, False) and frame.at > 0
+        odometer.max_epochs = odometer.max_epochs or frame.total
+    else:
+        wary = attempt.advances > 0 and (attempt.failed or attempt.just_said("finished"))
+        wary = wary or (frame.purpose == "unnamed" and attempt.just_said("evaluating"))
+        if trains or (not line.layout.trains and odometer.is_training_bar(frame, False, wary)):
+            if frame.elapsed is not None:
+                attempt.time("bar", frame.elapsed, frame.at, line.skipped)
+                attempt.bar_times = None if frame.left is None else (frame.elapsed, frame.left)
+            return odometer.take_frame(frame, trains)
+    attempt.take_other_frame(frame)
+    return False
+
+
+def _take_values(attempt: AttemptState, line: Line, values: tuple[Value, ...] | list[Value], trains: bool) -> bool:
+    """Whether there was a new reading of the training loss."""
+    odometer, text = attempt.odometer, line.text
+    dial, epoch, exact = odometer.stepper(), odometer.epoch, False
+    step = dial.at if dial else None
+    for count in line.counts:
+        if count.unit == "epoch":
+            epoch = count.at
+        else:
+            exact = True
+    own = [count.at for count in line.counts] if trains or not attempt.training_kinds else None
+    if own is None:
+        place = f"{epoch} {attempt.advances}"
+    elif own or odometer.bar or dial or epoch is not None:
+        place = f"{epoch} {step} {own} {odometer.bar and odometer.bar.at}"
+    else:
+        place = ""
+    on_bar = line.under_bar or (line.frame is not None and (trains or line.frame.purpose == "training"))
+    moment = Moment(step, epoch, place, exact, on_bar, line.rank, line.evidence)
+    fresh = False
+    for value in values:
+        number = float(text[value.at[0] : value.at[1]].replace(",", ""))
+        if attempt.readings.take(value, number, moment) and value.role == "train_loss":
+            fresh = True
+    # A lone `aux_loss: 0.4` may be a setting, until it is printed again.
+    doubtful = line.layout.may_be_setting and all(
+        value.name in attempt.readings.tracks and attempt.readings.tracks[value.name].tally.count == 1
+        for value in values
+        if value.name.lower() not in ("loss", "train_loss")
+    )
+    return fresh and not (doubtful and values[0].name.lower() not in ("loss", "train_loss"))
+
+
+def _time(attempt: AttemptState, line: Line) -> None:
+    if line.clock is None:
+        return
+    clock, odometer = seconds_of(line.clock), attempt.odometer
+    attempt.time("any", clock, 0, line.skipped)
+    if dial := odometer.stepper():
+        attempt.time("step", clock, dial.at, line.skipped)
+    timed = attempt.paces.get("epoch")
+    if odometer.epoch is not None and (timed is None or timed.count != odometer.epoch):
+        attempt.time("epoch", clock, odometer.epoch, line.skipped)
