@@ -11,17 +11,23 @@ Unit = Literal["epoch", "step", "global", "batch"]
 _WHOLE = r"\d{1,3}(?:,\d{3})+(?![\d.])|\d+"
 _AT = rf"(?P<at>\d+\.\d+|{_WHOLE})(?![\d:]\d|\.\d|%|\.?\d*(?:ms|s|e-)\b|[kKM]\b)"
 _TOTAL = rf"(?:\]? *(?:/|of|out of) *\[?(?P<total>{_WHOLE}))?"
-_LINK = r"(?:\((?:train|val|test)\))?(?: (?:num(?:ber)?|no\.?)|_(?:num|id|idx))?['\"]?(?:-|\s*(?:[:=#|：]\s*)?)['\"\[(]?\s*"
+_LINK = (
+    r"(?:\((?:train|val|test)\))?(?: (?:num(?:ber)?|no\.?)|_(?:num|id|idx))?['\"]?(?:-|\s*(?:[:=#|：]\s*)?)['\"\[(]?\s*"
+)
 _UNITS: dict[Unit, str] = {
     "epoch": r"(?:(?:cur(?:rent)?|train)[_/])?epochs?|epoche|[eé]po(?:ca|que)|epo?|round|e(?=[:\d])",
     "global": r"(?:train(?:er)?/)?global[_ ]?(?:step|iter)s?|g_?step|num_updates|(?:total|num)[_ ]timesteps|opt_step",
-    "step": r"(?:(?:cur(?:rent)?|train|total)[_/]|_)?(?:steps?|iter(?:ation)?s?)|itr?|updates?|timesteps?|episode|s(?=:)",
+    "step": r"(?:(?:cur(?:rent)?|train|total)[_/]|_)?(?:steps?|iter(?:ation)?s?)|itr?|updates?"
+    "|timesteps?|episode|s(?=:)",
     "batch": r"(?:mini-?)?batch|b(?=[:\d])",
 }
-_NOT_NOW = r"(?i)(best|max|min|num|of|total|warmup|start|last|per|every|save|log|from|until|next|micro|accumulation)[ -]$"
+_NOT_NOW = (
+    r"(?i)(best|max|min|num|of|total|warmup|start|last|per|every|save|log|from|until|next|micro|accumulation)[ -]$"
+)
 # Counters that only their place explains.
 _UNNAMED = (
-    r"(?i:train\w*:? *)?\[ *(?P<epoch>\d+)(?: */ *(?P<epochs>\d+))?(?:\] ?\[|, +) *(?P<batch>\d+)(?: */ *(?P<batches>\d+))?\]",
+    r"(?i:train\w*:? *)?\[ *(?P<epoch>\d+)(?: */ *(?P<epochs>\d+))?(?:\] ?\[|, +) *(?P<batch>\d+)(?: */ *"
+    r"(?P<batches>\d+))?\]",
     r"(?i:train\w*):? +(?P<epoch>\d+) \[ *(?P<batch>\d+)/(?P<batches>\d+)",
     r"(?i:train\w*:? *)?[\[(]? *(?P<step>\d+)(?: */ *(?P<steps>\d+))?(?:[\]):]|\s)",
 )
@@ -39,9 +45,14 @@ def find_counters(line: str, begin: int, end: int, reading: Reading, has_values:
     """At most one of each unit. `end` is where a bar begins, whose own count is not looked at."""
     units = dict(_UNITS)
     if reading.step:
-        units = {"global": re.escape(reading.step), "epoch": units["epoch"], "batch": f"{units['batch']}|{units['step']}"}
+        units = {
+            "global": re.escape(reading.step),
+            "epoch": units["epoch"],
+            "batch": f"{units['batch']}|{units['step']}",
+        }
     if reading.epoch:
-        units = {"epoch": re.escape(reading.epoch)} | {unit: names for unit, names in units.items() if unit != "epoch"}
+        del units["epoch"]
+        units = {"epoch": re.escape(reading.epoch), **units}
     names = "|".join(f"(?P<{unit}>{names})" for unit, names in units.items())
     found: dict[Unit, Counter] = {}
     for match in re.compile(rf"(?i)(?<![\w.-])(?<![a-z]/)(?:{names}){_LINK}{_AT}{_TOTAL}").finditer(line, begin):
@@ -59,13 +70,19 @@ def find_counters(line: str, begin: int, end: int, reading: Reading, has_values:
 
 def _add_unnamed(found: dict[Unit, Counter], line: str, begin: int) -> None:
     for match in re.compile(
-        r"(?i)(?<![\w.:=])(?<![:=] )(?P<at>\d+)(?:st|nd|rd|th)?(?: */ *(?P<total>\d+))? (?:(?P<epoch>epoch)s?|(?P<batch>batch)(?:es)?|steps?|iter\w*|updates)\b(?![/_]|\s*[:=]?\s*\[?\d+(?![\d.]))"
+        r"(?i)(?<![\w.:=])(?<![:=] )(?P<at>\d+)(?:st|nd|rd|th)?(?: */ *(?P<total>\d+))? (?:(?P<epoch>epoch)s?"
+        r"|(?P<batch>batch)(?:es)?|steps?|iter\w*|updates)\b(?![/_]|\s*[:=]?\s*\[?\d+(?![\d.]))"
     ).finditer(line, begin):
         unit: Unit = "epoch" if match["epoch"] else "batch" if match["batch"] else "step"
-        if all(match.start() > (counter.total or counter.at)[1] or match.end() < counter.start for counter in found.values()):
+        if all(
+            match.start() > (counter.total or counter.at)[1] or match.end() < counter.start
+            for counter in found.values()
+        ):
             found.setdefault(unit, Counter(unit, unit, match.start(), match.span("at"), _span(match, "total")))
     if epoch := found.get("epoch"):
-        within = re.compile(r"[\])]?[\s,:|]*[\[(]? *(?P<at>\d+) */ *(?P<total>\d+)").match(line, (epoch.total or epoch.at)[1])
+        within = re.compile(r"[\])]?[\s,:|]*[\[(]? *(?P<at>\d+) */ *(?P<total>\d+)").match(
+            line, (epoch.total or epoch.at)[1]
+        )
         if within:
             found.setdefault("batch", Counter("batch", "", within.start(), within.span("at"), within.span("total")))
     if found:

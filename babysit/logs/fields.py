@@ -41,7 +41,9 @@ _FALLING = _set("ppl perplexity wer cer ter eer mse rmse mae mape rmsle error er
 @lru_cache(maxsize=2048)
 def words_of(name: str) -> tuple[str, ...]:
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z])(?=Loss)", " ", name).lower().replace("cross_entropy", "xent")
-    spaced = re.sub(r"cross entropy|(?<!log)(loss(?:es)?(?![a-z])|损失|准确率)", lambda found: f" {found[1] or 'xent'} ", spaced)
+    spaced = re.sub(
+        r"cross entropy|(?<!log)(loss(?:es)?(?![a-z])|损失|准确率)", lambda found: f" {found[1] or 'xent'} ", spaced
+    )
     words = re.findall(r"\b(?:f1|r2|l1|l2)\b|[^\W\d]+", spaced.replace("_", " "))
     if len(words) > 1 and words[0] in ("v", "t") and words[1] in ("loss", "acc"):
         words[0] = "val" if words[0] == "v" else "train"

@@ -24,12 +24,17 @@ _ASIDE = (
     r"|was not in top|\bresum(ed|ing)\b|\b(loaded|loading|restored|restoring)\b.*(checkpoint|model|weights|state)"
     r"|^\W*(new )?best\b|^\W*(saving|saved)\b)|OVERFLOW!|overflow detected"
 )
-_SETTINGS = r"(?i)\b(batch_size|seed|weight_decay|num_workers|optimizer|dropout|\w+_(?:dir|path)|warmup\w*|\w*epochs)['\"]?\s*[:=]"
+_SETTINGS = (
+    r"(?i)\b(batch_size|seed|weight_decay|num_workers|optimizer|dropout|\w+_(?:dir|path)|warmup\w*"
+    r"|\w*epochs)['\"]?\s*[:=]"
+)
 _TOTALS = (
     r"(?i)(?<![\w/-])(?:(?P<epochs>(?:(?:num|max|n|total|num_train)[_ ])?epochs)|max_(?:train_)?(?:steps|iters)"
     r"|total optimization steps|train_iters)['\"]?\s*(?:[:=]|\.{3,})\s*(?P<total>\d[\d,]*)(?:\.0)?(?![\d./])"
 )
-_OPENING = r"(?i)[\W_]*((start(ing|ed)?|begin(ning)?|running|train(ing)?|finished|completed|end|of|on|for|at|now)\W+){0,3}"
+_OPENING = (
+    r"(?i)[\W_]*((start(ing|ed)?|begin(ning)?|running|train(ing)?|finished|completed|end|of|on|for|at|now)\W+){0,3}"
+)
 
 
 class Value(NamedTuple):
@@ -181,7 +186,9 @@ def _is_plausible(pair: Pair, line: str, counted: bool) -> bool:
         return False
     if not line[start:end].lstrip("-").isdigit():
         return True
-    return (pair.assigned and counted) or role_of(pair.name) == "loss_scale" or pair.name.lower() == "loss" and counted
+    return (
+        (pair.assigned and counted) or role_of(pair.name) == "loss_scale" or (pair.name.lower() == "loss" and counted)
+    )
 
 
 def _totals(line: str, begin: int) -> tuple[tuple[bool, Span], ...]:

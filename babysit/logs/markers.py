@@ -13,7 +13,8 @@ MARKERS: dict[str, tuple[str, ...]] = {
     "finished": (
         rf"{_NO_PART}.*?{_NOT_YET}\b(?:training|fine-?tuning)(?: is| has| has been| was)?(?: successfully)?"
         rf" (?:finished|completed?|done|ended)\b{_ALL_OF_IT}",
-        rf"{_NO_PART}.*?{_NOT_YET}\b(?:finished|completed|done|end of)(?: with| the)? (?:training|fine-?tuning)\b{_ALL_OF_IT}",
+        rf"{_NO_PART}.*?{_NOT_YET}\b(?:finished|completed|done|end of)(?: with| the)? (?:training"
+        rf"|fine-?tuning)\b{_ALL_OF_IT}",
         r"(?i)^\W*early[ -]?stop(?:ping|ped)(?: (?:at|after|on|triggered|activated)\b|[.!]*$|, best iteration)",
         r"(?i)^\W*(?:epoch \d+: early stopping|stopping (?:training )?early|total training time\b)",
         r"(?i)\breached max(?:imum)?[ _](?:steps|epochs|iterations)\b",
@@ -39,13 +40,19 @@ MARKERS: dict[str, tuple[str, ...]] = {
         r"(?i)\b(?:logging results|results saved) to (?P<path>\S+)$",
     ),
     "checkpoint": (
-        rf"(?i)\b(?:sav(?:ed|ing)|wrote|writing)\b.*?[\s:=]{_PATH}\.(?:pt|pth|pth\.tar|ckpt|safetensors|keras|h5))(?![\w/]|\.\w)",
-        rf"(?i)\bsav(?:ed|ing)\b[\w ]*\b(?:checkpoint|state|model)\b[\w ]*? (?:to|at|in):? {_PATH}[/_-][^\s'\"`]*[\w/])",
+        rf"(?i)\b(?:sav(?:ed|ing)|wrote|writing)\b.*?[\s:=]{_PATH}\.(?:pt|pth|pth\.tar|ckpt"
+        rf"|safetensors|keras|h5))(?![\w/]|\.\w)",
+        rf"(?i)\bsav(?:ed|ing)\b[\w ]*\b(?:checkpoint|state|model)\b[\w ]*? (?:to|at"
+        rf"|in):? {_PATH}[/_-][^\s'\"`]*[\w/])",
         rf"(?i)\b(?:checkpoint|model) (?:saved|written)(?: (?:to|at|in):?|:) {_PATH}[/_-][^\s'\"`]*[\w/])",
     ),
-    "stop_acknowledged": (r"(?i)(?<!no )\bstop[ _-]file (?:detected|found)", r"(?i)\b(?:found|detected) (?:a |the )?stop file"),
+    "stop_acknowledged": (
+        r"(?i)(?<!no )\bstop[ _-]file (?:detected|found)",
+        r"(?i)\b(?:found|detected) (?:a |the )?stop file",
+    ),
     "batch_size": (
-        r"(?i)(?<![\w-])(?:per_device_train_batch_size|instantaneous batch size per device)['\"]?\s*[:=]\s*(?P<size>\d+)",
+        r"(?i)(?<![\w-])(?:per_device_train_batch_size|instantaneous batch size per device)['\"]?\s*[:=]\s*"
+        r"(?P<size>\d+)",
         r"(?i)(?<![\w-])(?<!eval )(?<!test )(?<!val )(?<!validation )(?<!global )(?<!total )(?<!effective )"
         r"(?<!total train )(?:--)?(?:train[_ ])?(?:batch[ _-]?size|bs)['\"]?\s*[:= ]\s*(?P<size>\d+)(?![\d/]|\.\d)",
     ),

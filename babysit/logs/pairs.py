@@ -7,7 +7,10 @@ from typing import NamedTuple
 from babysit.logs.fields import BYGONE, EVALUATION, TRAINING, WHOLE, loss_rank, rises, role_of, words_of
 from babysit.logs.prefixes import Span
 
-NUMBER = r"[-+]?(?:(?:\d{1,3}(?:,\d{3})+\.\d+|\d+\.\d+|\d+(?:\.(?![\w.]))?|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan|inf(?:inity)?)(?![a-z_]))"
+NUMBER = (
+    r"[-+]?(?:(?:\d{1,3}(?:,\d{3})+\.\d+|\d+\.\d+|\d+(?:\.(?![\w.]))?|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan|inf"
+    r"(?:inity)?)(?![a-z_]))"
+)
 _WORD = r"[^\W\d](?:[\w/@'-]|\.(?=\w))*(?:\([\w%@. ]{1,12}\)|\[[a-z]+\])?"
 _WRAPPER = r"(?:(?:tensor|(?:np|numpy)\.float\d+|(?:Device)?[Aa]rray|tf\.Tensor)\()?[\[('\"]{0,2} ?"
 _LINK = r"['\"\]]?\s*(?:[:=：]+>?|-+>)\s*| +(?:is|was|of|-):? +|\s+[|│]\s+|\.?\s+|(?=[\[(])"
@@ -19,9 +22,7 @@ _SENTENCE = (
     rf"(?i)(?P<name>(?:[a-z]+ ){{0,2}}(?:loss|cost|accuracy))(?P<aside> (?:at|after|for|in|on|of|over|@|epoch|step|\()"
     rf"[^:=,|]{{1,50}}?)(?P<link> ?[:=]| is:?| was) *{_WRAPPER}(?P<value>{NUMBER})"
 )
-_FILLER = frozenset(
-    "with the a an and of at in on for to is was has had done finished completed complete end info s ms sec it".split()
-)
+_FILLER = frozenset(re.findall(r"\w+", "with the a an and of at in on for to is was has had done complete end info"))
 _OF_A_NAME = WHOLE - {"step", "iter", "epoch"} | TRAINING | EVALUATION | BYGONE
 _COMPOUNDS = ("learning rate", "loss scale", "grad norm", "gradient norm", "cross entropy", "exact match", "loss value")
 
@@ -66,7 +67,12 @@ def _trimmed(phrase: str, after_number: bool) -> str:
         last, before = words[-1], words[-2]
         known = role_of(last) != "other"
         # "data loss", "Pixel Acc"; but in "0.5 BPC loss" the first word is a unit.
-        modifies = known and before.lower() not in _FILLER and not before.endswith(("ing", "ed")) and re.fullmatch(r"[A-Za-z][\w-]*", before) is not None
+        modifies = (
+            known
+            and before.lower() not in _FILLER
+            and not before.endswith(("ing", "ed"))
+            and re.fullmatch(r"[A-Za-z][\w-]*", before) is not None
+        )
         modifies = modifies and before.lower() not in ("epoch", "step", "iter") and role_of(last) != "lr"
         is_modified = not known and (role_of(before) != "other" or loss_rank(before) is not None)
         kept += (modifies and not (after_number and len(words) == 2 and len(before) > 1)) or is_modified

@@ -13,8 +13,14 @@ _LEVEL = r"(?:INFO|DEBUG|WARNING|WARN|ERROR|CRITICAL|FATAL|SUCCESS|NOTICE)\b"
 _DATE = r"(?:\d{2,4}[-/.]\d\d[-/.]\d{2,4}|\d\d[-/]\d\d|[IWEF]\d{4}|(?:[A-Z][a-z]{2} +){1,2}\d\d?)"
 _TIME = rf"(?:{_DATE}[ T_,-]+)?\d\d:\d\d:\d\d(?:[.,:]\d+)?(?:Z|[-+]\d\d:?\d\d| [AP]M)?(?: +\d+(?= \S+:\d+\]))?"
 _TELLING = r"(?i:epoch|step|iter|loss|batch)[ :=]*\d|(?i:train|val|eval|test|dev)[a-zA-Z]*\s*\]|[\d\s,/]+\]"
-_HEADER = rf"\s*(?:{_TIME}|\[(?!{_TELLING})[^\[\]=]{{1,100}}\]|{_LEVEL}|[\w.]+(?=\s*[-|:]?\s*{_LEVEL}))[\s|:-]*?(?: |$|(?=[^\s|:-]))(?:[-|:] )?"
-_NAME = r"\s*(?:[\w/.-]+\.py[: ,]+(?:line:? ?)?\d+\]?:?|\(\S+ \d+\):|[\w.]+:[\w<>]+:\d+ -|[a-z_][\w.]* [-|](?= )|(?:root|__main__|tensorflow|absl|[a-z_]+\.[a-z_.]+):|>>) ?"
+_HEADER = (
+    rf"\s*(?:{_TIME}|\[(?!{_TELLING})[^\[\]=]{{1,100}}\]|{_LEVEL}|[\w.]+(?=\s*[-|:]?\s*{_LEVEL}))[\s|:-]*?"
+    rf"(?: |$|(?=[^\s|:-]))(?:[-|:] )?"
+)
+_NAME = (
+    r"\s*(?:[\w/.-]+\.py[: ,]+(?:line:? ?)?\d+\]?:?|\(\S+ \d+\):|[\w.]+:[\w<>]+:\d+ -|[a-z_][\w.]* [-|]"
+    r"(?= )|(?:root|__main__|tensorflow|absl|[a-z_]+\.[a-z_.]+):|>>) ?"
+)
 
 
 class Prefix(NamedTuple):

@@ -133,7 +133,7 @@ def _whole_lines(name: str, file: _File, blocks: Iterable[bytes]) -> Iterator[tu
     """Blocks of whole lines in UTF-8, moving the offset past each; then what is left over."""
     rest = b""
     for block in blocks:
-        if file.encoding is None or not file.offset and not rest:
+        if file.encoding is None or (not file.offset and not rest):
             file.encoding = encoding_of(name, block)
         block = rest + block
         end = _end_of_lines(block, file.encoding)
@@ -182,7 +182,9 @@ def _readable(line: str, story: Story) -> int:
     for before in (attempt.last_advance, *(track.tally.latest for track in attempt.readings.tracks.values())):
         if before and letters_of(before.text) == letters and (theirs := re.search(r"[\d.eE+-]+$", before.text)):
             ours, wanted = (re.sub(r"^-?\d+\.", ".", text) for text in (ending[0], theirs[0]))
-            if ours.startswith(".") == wanted.startswith(".") and len(ours) >= min(len(wanted), 12 + ("e" in wanted) * 20):
+            if ours.startswith(".") == wanted.startswith(".") and len(ours) >= min(
+                len(wanted), 12 + ("e" in wanted) * 20
+            ):
                 return len(line)
     return len(line) - len(ending[0])
 

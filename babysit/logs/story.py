@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from babysit.logs.attempt import AttemptState
 from babysit.logs.layout import Layout, Layouts
+from babysit.logs.literals import letters_of
 from babysit.logs.markers import MARKERS
 from babysit.logs.odometer import Frame
-from babysit.logs.literals import letters_of
 from babysit.logs.prefilter import Patterns
 from babysit.logs.prefixes import seconds_of
 from babysit.logs.tables import Tables
@@ -202,7 +202,9 @@ def _starts_over(attempt: AttemptState, frame: Frame) -> bool:
     bar = attempt.odometer.bar
     if bar is None or not (attempt.odometer.fractional and bar.trusted and frame.purpose == "unnamed"):
         return False
-    return frame.at == 0 < bar.at != bar.total and frame.total == bar.total and attempt.failed and not attempt.stragglers
+    return (
+        frame.at == 0 < bar.at != bar.total and frame.total == bar.total and attempt.failed and not attempt.stragglers
+    )
 
 
 def _rank(text: str, layout: Layout) -> str | None:
