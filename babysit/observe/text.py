@@ -1,4 +1,4 @@
-"""A run as its log alone shows it."""
+"""A run as one log or metric file alone shows it."""
 
 import io
 import sys
@@ -7,20 +7,23 @@ from pathlib import Path
 from babysit.config.project import Project
 from babysit.engine.evaluate import patterns_of
 from babysit.logs.reader import LogReader, compile_patterns
-from babysit.model.errors import BabysitError
 from babysit.model.log import Digest
 from babysit.model.snapshot import Run
 from babysit.observe.discover import config_for
+from babysit.observe.filedigest import digest_of_file, digest_of_stream
 
 
 def run_from_file(project: Project, log: str) -> Run:
     """`-` is standard input."""
     name = "stdin" if log == "-" else Path(log).stem
     _, config = config_for(project.config, project.root, name, Path(log).absolute())
-    reader = LogReader(compile_patterns(patterns_of(project.enabled_rules)), config.read or project.config.read)
-    digest = reader.read_stream(name, sys.stdin.buffer) if log == "-" else reader.read({log: Path(log)})
-    if log != "-" and not Path(log).stat().st_size:
-        raise BabysitError(f"{log}: is empty, so there is nothing to judge")
+    reading = config.read or project.config.read
+    reader = LogReader(compile_patterns(patterns_of(project.enabled_rules)), reading)
+    digest = (
+        digest_of_stream(reader, reading, name, sys.stdin.buffer)
+        if log == "-"
+        else digest_of_file(reader, reading, log)
+    )
     return _run(name, log, digest)
 
 

@@ -1,0 +1,1 @@
+"""Metric files (TensorBoard, W&B, CSV, JSON) as plain rows of numbers."""

@@ -1,0 +1,330 @@
+"""One metric file while it is being read: its rows become series and progress."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from itertools import pairwise
+from pathlib import Path
+from typing import BinaryIO
+
+from babysit.logs.fields import rises, role_of
+from babysit.logs.tally import Tally
+from babysit.metricfiles.reader import Cursor, open_regular, read_rows
+from babysit.metricfiles.rows import Row, is_evaluation
+from babysit.model.config import Reading
+from babysit.model.log import Attempt, Evidence, Hit, Progress, Role
+from babysit.model.units import format_number
+
+_MOST_SERIES = 64
+_MOST_OTHER_SERIES = 16
+_MOST_PACE_MARKS = 120
+_SHOWN_VALUES = 8
+
+# In order of preference, without punctuation or a prefix such as `train/`.
+_STEPS = ("globalstep", "step", "steps", "optimizerstep", "numupdates", "update", "iteration", "iter", "itr", "it")
+_EPOCHS = ("epoch", "currentepoch", "ep")
+_MAX_STEPS = ("maxsteps", "totalsteps", "maxiters")
+_MAX_EPOCHS = ("maxepochs", "numtrainepochs", "numepochs", "totalepochs")
+_COUNTERS = frozenset((*_STEPS, *_EPOCHS, *_MAX_STEPS, *_MAX_EPOCHS))
+_WORDS_OF_A_TOTAL = frozenset(
+    {"loss", "losses", "train", "training", "tr", "total", "step", "batch", "iter", "current", "metrics"}
+)
+
+
+@dataclass(frozen=True)
+class Lens:
+    """How the rows of a file are to be taken."""
+
+    name: str  # of the file, as evidence shows it
+    reading: Reading = Reading()
+    since: float | None = None  # rows from before this time are an earlier attempt's
+    inherited: Sequence[tuple[int | None, float]] = ()  # an earlier attempt's steps and losses
+    final: bool = True  # nothing is writing any more
+
+
+@dataclass
+class Course:
+    """What the rows say of one attempt."""
+
+    tallies: dict[str, Tally] = field(default_factory=dict)
+    loss_name: str | None = None
+    progress: Progress = Progress()
+    first_progress: Progress | None = None
+    trained_to: Progress | None = None  # the counters of the last training loss
+    steps_restart: bool = False  # each epoch, so they are no global steps
+    last_advance: Evidence | None = None
+    finished: Evidence | None = None
+    began_at: float | None = None
+    marks: list[tuple[float, float]] = field(default_factory=list)  # time and position, thinned evenly
+    longest_gap_s: float | None = None
+
+
+@dataclass
+class Feed:
+    path: str
+    cursor: Cursor = Cursor()
+    stamp: tuple[int, int, bool] | None = None  # size, time and finality when it was last read
+    written: float = 0
+    course: Course = field(default_factory=Course)
+    advances: int = 0
+    trained_at: float | None = None  # by the row's own time, else the file's
+    timed: bool = False
+    # Found with a note or a header after its last loss: a new launch may have opened an old file.
+    in_doubt: bool = False
+
+    @property
+    def is_counted(self) -> bool:
+        return self.course.progress.step is not None or self.course.progress.epoch is not None
+
+    def refresh(self, lens: Lens) -> None:
+        """Opens the file only if it has changed."""
+        status = os.stat(self.path)
+        if (stamp := (status.st_size, status.st_mtime_ns, lens.final)) != self.stamp:
+            with open_regular(self.path) as file:
+                self.read(file, status.st_mtime, lens)
+            self.stamp = stamp
+
+    def read(self, file: BinaryIO, written: float, lens: Lens) -> None:
+        batch = read_rows(file, lens.name, self.cursor, lens.final)
+        if batch is None:
+            return
+        rows, before, reached = batch.rows, self.advances, self.course.progress
+        self.cursor, self.written = batch.cursor, written
+        if batch.from_start:
+            self.course, self.advances = Course(), 0
+            rows = _after_inherited(rows, lens)
+        evaluates = _holds_evaluations(self.path)
+        for row in rows:
+            if row.launched:
+                self.course = Course()
+            elif not (row.time and lens.since and row.time < lens.since):
+                trained, related = self._take(row, lens, "val" if evaluates else row.phase)
+                self.in_doubt = not trained and (self.in_doubt or (batch.from_start and not related and not self.timed))
+        if batch.from_start and before:
+            self.advances = before if self.course.progress == reached else max(self.advances, before + 1)
+
+    def freeze(self) -> Attempt:
+        course = self.course
+        series = {name: tally.freeze() for name, tally in course.tallies.items()}
+        progress, first = course.progress, course.first_progress or Progress()
+        if course.steps_restart:
+            progress, first = replace(progress, step=None, max_steps=None), replace(first, step=None)
+            series = {name: replace(one, steps=(None,) * len(one.steps)) for name, one in series.items()}
+        evaluations = [name for name, one in series.items() if one.role == "eval_loss"]
+        marks = course.marks
+        return Attempt(
+            last_line=self.cursor.line or 0,
+            progress=progress,
+            first_progress=first,
+            advances=self.advances,
+            last_advance=course.last_advance,
+            series=series,
+            train_loss_name=course.loss_name,
+            eval_loss_name=min(evaluations, key=lambda name: (series[name].count < 2, _qualifiers(name)), default=None),
+            markers={"finished": Hit(evidence=course.finished)} if course.finished else {},
+            pace=tuple(
+                (later[0] - marks[0][0], (later[0] - earlier[0]) / (later[1] - earlier[1]))
+                for earlier, later in pairwise(marks)
+            ),
+            pace_unit="epoch" if progress.step is None else "step",
+            longest_gap_s=course.longest_gap_s,
+        )
+
+    def _take(self, row: Row, lens: Lens, phase: str | None) -> tuple[bool, bool]:
+        """Whether the row holds the training loss, and whether it follows on from the rows before it."""
+        at, values, on_axis = _split(row, lens.reading, phase)
+        course = self.course
+        if any(_bare(name) == "runtime" and name.startswith("train") for name in values):
+            # Transformers' summary, whose `train_loss` is the mean of the whole run.
+            course.finished = _evidence(lens.name, row, at, values)
+            values = {}
+        loss_name = _main_loss(course, values, lens.reading)
+        counted = at.step is not None or at.epoch is not None
+        if loss_name and course.trained_to not in (None, Progress()) and not counted:
+            return False, False  # a table's footer, or a final mean
+        behind = _is_behind(at, course.trained_to or Progress())
+        if loss_name and behind and loss_name == course.loss_name:
+            course = self.course = Course()
+        evidence = _evidence(lens.name, row, at, values)
+        if loss_name:
+            self._train(row, at, loss_name, evidence)
+        elif not behind and not (on_axis and course.loss_name):
+            # Each TensorBoard tag may count in its own unit, so only the loss's steps are the run's.
+            before, course.progress = course.progress, _moved(course.progress, at, backward=False)
+            if (before.step, before.epoch) not in ((course.progress.step, course.progress.epoch), (None, None)):
+                self.advances += 1
+                course.last_advance = evidence
+        epoch = course.progress.epoch if at.epoch is None else at.epoch
+        for name, value in values.items():
+            if tally := course.tallies.get(name) or _new_tally(course, name, lens.reading):
+                tally.add(value, at.step, epoch, evidence)
+        return loss_name is not None, counted and not behind
+
+    def _train(self, row: Row, at: Progress, loss_name: str, evidence: Evidence) -> None:
+        course, last = self.course, self.course.trained_to
+        if last and last.step is not None and at.step is not None and (at.epoch or 0) > (last.epoch or 0):
+            course.steps_restart |= at.step < last.step and loss_name == course.loss_name
+        course.loss_name, course.finished, course.last_advance = loss_name, None, evidence
+        course.trained_to = Progress(step=at.step, epoch=at.epoch)
+        course.progress = _moved(course.progress, at, backward=True)
+        course.first_progress = course.first_progress or course.trained_to
+        position = at.epoch if at.step is None or course.steps_restart else at.step
+        if row.time:
+            if course.began_at and self.trained_at and not row.after_gap:
+                course.longest_gap_s = max(course.longest_gap_s or 0, row.time - self.trained_at)
+            course.began_at = course.began_at or row.time
+            _mark(course.marks, row.time, position)
+        self.advances += 1
+        self.trained_at, self.timed = row.time or self.written, row.time is not None
+
+
+def _split(row: Row, reading: Reading, phase: str | None) -> tuple[Progress, dict[str, float], bool]:
+    """A row's counters, its other values, and whether the step is only the one that it was filed under."""
+    counters: dict[str, float] = {}
+    values: dict[str, float] = {}
+    axis_is_epoch = False
+    for name, value in row.values.items():
+        kind = "globalstep" if name == reading.step else "epoch" if name == reading.epoch else _bare(name)
+        if name in reading.ignore:
+            continue
+        if kind not in _COUNTERS:
+            if row.axis is not None and name.startswith("epoch_") and role_of(name[6:]) != "other":
+                name, axis_is_epoch = name[6:], True  # as Keras files them
+            values[f"{phase}/{name}" if phase and not _evaluates(name) else name] = value
+        elif 0 <= value < 1e18 and (kind not in counters or name in (reading.step, reading.epoch)):
+            counters[kind] = value
+    step, epoch, max_steps, max_epochs = (
+        next((counters[kind] for kind in kinds if kind in counters), None) if counters else None
+        for kinds in (_STEPS, _EPOCHS, _MAX_STEPS, _MAX_EPOCHS)
+    )
+    on_axis = step is None and epoch is None and row.axis is not None
+    if (row.axis is not None and axis_is_epoch) or (step is None and row.axis is not None and reading.epoch == "step"):
+        epoch = row.axis
+    elif step is None:
+        step = row.axis
+    at = Progress(
+        step=None if step is None else int(step),
+        epoch=int(epoch) if epoch is not None and epoch == int(epoch) else epoch,
+        max_steps=int(max_steps) if max_steps else None,
+        max_epochs=max_epochs or None,
+    )
+    return at, values, on_axis
+
+
+def _main_loss(course: Course, values: dict[str, float], reading: Reading) -> str | None:
+    """The name under which a row holds the training loss. A total displaces a part, and a step's loss a mean."""
+    if reading.train_loss in values or (reading.train_loss and course.loss_name == reading.train_loss):
+        return reading.train_loss if reading.train_loss in values else None
+    names = [name for name in values if name != reading.eval_loss and _is_train_loss(name)]
+    best = min(names, key=_qualifiers, default=None)
+    if best and course.loss_name and _qualifiers(best) >= _qualifiers(course.loss_name):
+        return course.loss_name if course.loss_name in values else None
+    return best
+
+
+def _new_tally(course: Course, name: str, reading: Reading) -> Tally | None:
+    role: Role = _role(name)
+    if name in (course.loss_name, reading.eval_loss):
+        role = "train_loss" if name == course.loss_name else "eval_loss"
+    elif role == "eval_loss" and reading.eval_loss:
+        role = "other"
+    direction = True if name in reading.higher_is_better else False if name in reading.lower_is_better else None
+    if direction is not None and role == "other":
+        role = "metric"
+    if len(course.tallies) >= (_MOST_OTHER_SERIES if role == "other" else _MOST_SERIES) and name != course.loss_name:
+        return None
+    return course.tallies.setdefault(name, Tally(name, role, rises(name) if direction is None else direction))
+
+
+def _is_behind(at: Progress, last: Progress) -> bool:
+    if at.epoch is not None and last.epoch is not None and at.epoch != last.epoch:
+        return at.epoch < last.epoch
+    return at.step is not None and last.step is not None and at.step < last.step
+
+
+def _moved(progress: Progress, at: Progress, backward: bool) -> Progress:
+    step, epoch = progress.step, progress.epoch
+    return Progress(
+        step=at.step if at.step is not None and (backward or step is None or at.step > step) else step,
+        epoch=at.epoch if at.epoch is not None and (backward or epoch is None or at.epoch > epoch) else epoch,
+        max_steps=at.max_steps or progress.max_steps,
+        max_epochs=at.max_epochs or progress.max_epochs,
+    )
+
+
+def _mark(marks: list[tuple[float, float]], time: float, position: float | None) -> None:
+    spacing = (marks[-1][0] - marks[0][0]) / _MOST_PACE_MARKS * 2 if marks else 0
+    if position is not None and (not marks or (position > marks[-1][1] and time > marks[-1][0] + spacing)):
+        marks.append((time, position))
+        if len(marks) > _MOST_PACE_MARKS:
+            # The oldest marks lie closest together.
+            del marks[min(range(1, len(marks) - 1), key=lambda at: marks[at + 1][0] - marks[at - 1][0])]
+
+
+def _after_inherited(rows: list[Row], lens: Lens) -> list[Row]:
+    """A resumed run may write the history that it loaded out again."""
+    inherited = set(lens.inherited)
+    for index in reversed(range(len(rows) if inherited else 0)):
+        if rows[index].time is None:
+            at, values, _ = _split(rows[index], lens.reading, None)
+            if any((at.step, value) in inherited for name, value in values.items() if _is_train_loss(name)):
+                return rows[index + 1 :]
+    return rows
+
+
+def _evidence(file: str, row: Row, at: Progress, values: dict[str, float]) -> Evidence:
+    names = sorted(values, key=lambda name: _role(name) in ("other", "metric"))[:_SHOWN_VALUES]
+    pairs = [("epoch", at.epoch), ("step", at.step), *((name, values[name]) for name in names)]
+    text = " ".join(
+        f"{name}={value if isinstance(value, int) else format_number(value)}"
+        for name, value in pairs
+        if value is not None
+    )
+    return Evidence(file=file, line=row.line, text=text)
+
+
+def _holds_evaluations(path: str) -> bool:
+    """Keras and `add_scalars` write train/ and validation/ side by side, and scripts write train.csv and val.csv."""
+    file = Path(path)
+    for part in (file, file.parent):
+        pieces = re.split(r"([^A-Za-z]+)", part.name)
+        for at in (at for at, piece in enumerate(pieces) if is_evaluation(piece)):
+            twins = ("".join([*pieces[:at], word, *pieces[at + 1 :]]) for word in ("train", "training", "Train"))
+            if any(os.path.exists(part.with_name(twin)) for twin in twins):
+                return True
+    return False
+
+
+@lru_cache(maxsize=1024)
+def _role(name: str) -> Role:
+    return role_of(name)
+
+
+@lru_cache(maxsize=1024)
+def _words(name: str) -> tuple[str, ...]:
+    return tuple(re.findall(r"[a-z]+|\d+", name.lower()))
+
+
+@lru_cache(maxsize=1024)
+def _bare(name: str) -> str:
+    words = _words(name)
+    while len(words) > 1 and words[0] in ("train", "trainer", "training", "progress"):
+        words = words[1:]
+    return "".join(words)
+
+
+def _evaluates(name: str) -> bool:
+    return any(map(is_evaluation, _words(name)))
+
+
+def _is_train_loss(name: str) -> bool:
+    return _role(name) == "train_loss"
+
+
+@lru_cache(maxsize=1024)
+def _qualifiers(name: str) -> tuple[int, bool]:
+    """Lowest for the loss that stands for the whole model."""
+    extra = [word for word in _words(name) if word not in _WORDS_OF_A_TOTAL and not is_evaluation(word)]
+    return len(extra) + sum(word not in ("epoch", "avg", "mean") for word in extra), "test" in _words(name)

@@ -1,0 +1,75 @@
+"""Reads one file or stream once, whether it is a log or a metric file."""
+
+import io
+import os
+import stat
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+from babysit.logs.reader import LogReader
+from babysit.metricfiles.formats import HEAD_BYTES, MOST_IN_MEMORY, recognise
+from babysit.metricfiles.reader import format_of
+from babysit.metricfiles.rows import Format
+from babysit.model.config import Reading
+from babysit.model.errors import BabysitError
+from babysit.model.log import Digest
+from babysit.observe.feed import Feed, Lens
+from babysit.observe.merge import of_one_file
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+
+def digest_of_file(reader: LogReader, reading: Reading, path: str) -> Digest:
+    """A FIFO or a device is read as a stream."""
+    try:
+        with open(path, "rb") as file:
+            status = os.fstat(file.fileno())
+            if stat.S_ISREG(status.st_mode) and not status.st_size:
+                raise BabysitError(f"{path}: is empty, so there is nothing to judge")
+            if not stat.S_ISREG(status.st_mode):
+                return digest_of_stream(reader, reading, path, file)
+            form = format_of(file)
+            log = reader.read({path: Path(path)}) if form is None or form.may_hold_text else Digest()
+            return _with_rows(log, form, file, Lens(path, reading))
+    except OSError as problem:
+        raise BabysitError(f"{path}: cannot be read: {problem.strerror}") from None
+
+
+def digest_of_stream(reader: LogReader, reading: Reading, name: str, stream: BinaryIO) -> Digest:
+    head = stream.read(HEAD_BYTES)
+    if form := recognise(head):
+        head += stream.read(MOST_IN_MEMORY)
+        if len(head) <= MOST_IN_MEMORY:
+            log = reader.read_stream(name, io.BytesIO(head)) if form.may_hold_text else Digest()
+            return _with_rows(log, form, io.BytesIO(head), Lens(name, reading))
+        if not form.may_hold_text:
+            raise BabysitError(f"{name}: a metric file over {MOST_IN_MEMORY >> 20} MB cannot be piped; name it instead")
+    return reader.read_stream(name, io.BufferedReader(_Rejoined(head, stream)))
+
+
+def _with_rows(log: Digest, form: Format | None, file: BinaryIO, lens: Lens) -> Digest:
+    if form is None:
+        return log
+    feed = Feed(lens.name)
+    feed.read(file, 0, lens)
+    if not form.may_hold_text and not feed.course.tallies:
+        raise BabysitError(f"{lens.name}: is a metric file, but holds no readings, so there is nothing to judge")
+    return Digest(attempt=of_one_file(log.attempt, feed.freeze()), earlier=log.earlier, trials=log.trials)
+
+
+class _Rejoined(io.RawIOBase):
+    """A stream with what was already taken from it put back."""
+
+    def __init__(self, head: bytes, rest: BinaryIO) -> None:
+        self._head = io.BytesIO(head)
+        self._rest = rest
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: "WriteableBuffer", /) -> int:
+        view = memoryview(buffer)
+        data = self._head.read(len(view)) or self._rest.read(len(view))
+        view[: len(data)] = data
+        return len(data)

@@ -1,0 +1,188 @@
+"""Fills in from metric files what a run's log lacks, or has yet to print."""
+
+import math
+import re
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+from babysit.model.job import Job
+from babysit.model.log import Attempt, Hit, Progress, Series, Traceback
+from babysit.observe.feed import Feed
+
+_Event = TypeVar("_Event", Hit, Traceback)
+
+_LAG_S = 5
+_LAG_READINGS = 2
+_SAME_RUN_S = 60
+# A dying job flushes its files, so a write soon after an error does not show that training went on.
+_FLUSH_S = 3
+_FLUSH_AT_FAILURE_S = 60
+_OF_THE_STEP = ("train_loss", "lr", "grad_norm", "loss_scale")
+
+
+@dataclass
+class Merger:
+    """Remembers its choices, so that a run's loss does not change its source from one look to the next."""
+
+    main: str | None = None
+    file_leads: bool = False
+    agreed: bool | None = None  # whether the log and the main file had the same loss at the same step
+    printed_by: dict[str, tuple[str, float]] = field(default_factory=dict)  # a hit's identity, and the latest it can be
+
+    def merge(self, log: Attempt, log_written: float, feeds: dict[str, Feed], certain: list[str], job: Job) -> Attempt:
+        self._date_events(log, log_written)
+        attempts = {key: Attempt() if feed.in_doubt and job.live else feed.freeze() for key, feed in feeds.items()}
+        if not attempts:
+            return log
+        main = self._choose(feeds, attempts)
+        feed, file = feeds[main], attempts[main]
+        self.file_leads = self._leads(log, log_written, feed, file, main in certain, job)
+        began = feed.course.began_at or feed.written - _SAME_RUN_S
+        others = [attempts[key] for key in feeds if key != main and feeds[key].written >= began]
+        first, second = (file, log) if self.file_leads else (log, file)
+        series = _together(first, [second, *others])
+        # Line numbers stand for the log's, against which checkpoints are dated.
+        for name, one in series.items():
+            if one is not log.series.get(name):
+                series[name] = replace(one, lines=(None,) * len(one.lines))
+        newer = feed.written > log_written or not log.last_advance
+        evaluations = (attempt.eval_loss_name for attempt in (first, second, *others))
+        return replace(
+            log,
+            progress=self._progress(log.progress, file.progress, trusted=not log.advances),
+            first_progress=_filled(first.first_progress, second.first_progress),
+            advances=log.advances + max(attempt.advances for attempt in (file, *others)),
+            last_advance=file.last_advance if newer and file.last_advance else log.last_advance,
+            series=series,
+            train_loss_name=first.train_loss_name,
+            eval_loss_name=next((name for name in evaluations if name in series), None),
+            hits={key: self._dated(key, hit, feed, job) for key, hit in log.hits.items()},
+            markers={key: self._dated(key, hit, feed, job) for key, hit in log.markers.items()},
+            tracebacks=tuple(self._dated(f"@{at}", one, feed, job) for at, one in enumerate(log.tracebacks)),
+            pace=log.pace or file.pace,
+            pace_unit=log.pace_unit if log.pace else file.pace_unit,
+            longest_gap_s=file.longest_gap_s if log.longest_gap_s is None else log.longest_gap_s,
+        )
+
+    def _choose(self, feeds: dict[str, Feed], attempts: dict[str, Attempt]) -> str:
+        def liveliness(key: str) -> tuple[bool, float]:
+            feed = feeds[key]
+            return bool(attempts[key].train_loss_name), (feed.trained_at or feed.written) + _LAG_S * (key == self.main)
+
+        main = max(feeds, key=liveliness)
+        if main != self.main:
+            self.main, self.agreed = main, None
+        return main
+
+    def _leads(self, log: Attempt, log_written: float, feed: Feed, file: Attempt, certain: bool, job: Job) -> bool:
+        printed, filed = (attempt.series.get(attempt.train_loss_name or "") for attempt in (log, file))
+        if printed is None or filed is None:
+            return filed is not None
+        self.agreed = self.agreed or _agree(printed, filed)
+        if self.agreed:
+            margin = _LAG_READINGS if job.live else 1
+            return (
+                _readings_past(printed, filed) < margin if self.file_leads else _readings_past(filed, printed) >= margin
+            )
+        # The two count differently, so only time can tell.
+        lag = (feed.trained_at or 0) - log_written
+        if printed.nonfinite_streak or (self.agreed is False and not certain):
+            return False
+        return lag > (-_SAME_RUN_S if self.file_leads else _LAG_S)
+
+    def _progress(self, log: Progress, file: Progress, trusted: bool) -> Progress:
+        """A file's steps may be samples or calls of `log`, so they pass the log's only where the two have agreed."""
+        merged = _filled(log, file)
+        if (self.agreed or trusted) and (file.step or 0) > (merged.step or 0):
+            return replace(merged, step=file.step, epoch=file.epoch or merged.epoch, eta_s=None)
+        if self.file_leads and (file.epoch or 0) > (merged.epoch or 0):
+            return replace(merged, epoch=file.epoch, eta_s=None)
+        return merged
+
+    def _date_events(self, log: Attempt, log_written: float) -> None:
+        events: dict[str, Hit | Traceback] = {**log.hits, **log.markers}
+        events |= {f"@{at}": one for at, one in enumerate(log.tracebacks)}
+        known, self.printed_by = self.printed_by, {}
+        for key, event in events.items():
+            identity = f"{event.evidence.file}:{event.evidence.line}:{getattr(event, 'count', 1)}"
+            self.printed_by[key] = known[key] if key in known and known[key][0] == identity else (identity, log_written)
+
+    def _dated(self, key: str, event: _Event, feed: Feed, job: Job) -> _Event:
+        flush_s = _FLUSH_S if job.live or job.exit_code == 0 else _FLUSH_AT_FAILURE_S
+        trained = (feed.trained_at or 0) > self.printed_by[key][1] + (1 if feed.timed else flush_s)
+        return replace(event, trained_after=True) if trained else event
+
+
+def of_one_file(log: Attempt, file: Attempt) -> Attempt:
+    """A script printed its rows, or wrote them among other text: the numbers are the rows', the errors the text's."""
+    printed = log.series.get(log.train_loss_name or "")
+    last_row = (file.last_advance and file.last_advance.line) or math.inf
+    if not (file.advances or (file.series and not log.advances)):
+        return log
+    if printed and (not file.train_loss_name or (printed.lines[-1] or 0) > last_row + 1):
+        return log
+
+    def dated(event: _Event) -> _Event:
+        return replace(event, trained_after=(event.evidence.line or 0) < last_row < math.inf or event.trained_after)
+
+    return replace(
+        file,
+        number=log.number,
+        first_line=log.first_line,
+        last_line=log.last_line,
+        launch_id=log.launch_id,
+        progress=_filled(file.progress, Progress(max_epochs=log.progress.max_epochs, max_steps=log.progress.max_steps)),
+        hits={key: dated(hit) for key, hit in log.hits.items()},
+        markers=file.markers | {key: dated(hit) for key, hit in log.markers.items()},
+        tracebacks=tuple(map(dated, log.tracebacks)),
+    )
+
+
+def _together(first: Attempt, others: list[Attempt]) -> dict[str, Series]:
+    """Each quantity once, however its sources spell it."""
+    series = dict(first.series)
+    for other in others:
+        roles = {one.role for one in series.values()}.intersection(_OF_THE_STEP)
+        names = set(map(_spelling, series))
+        series |= {n: one for n, one in other.series.items() if one.role not in roles and _spelling(n) not in names}
+    return series
+
+
+def _spelling(name: str) -> str:
+    return re.sub(r"[\W_]|^(train|metrics)(?=/)", "", name.lower())
+
+
+def _filled(first: Progress, second: Progress) -> Progress:
+    return replace(
+        first,
+        epoch=second.epoch if first.epoch is None else first.epoch,
+        step=second.step if first.step is None else first.step,
+        max_epochs=first.max_epochs or second.max_epochs,
+        max_steps=first.max_steps or second.max_steps,
+    )
+
+
+def _counters(one: Series, other: Series) -> tuple[tuple[float | None, ...], tuple[float | None, ...]]:
+    by_step = one.steps[-1] is not None and other.steps[-1] is not None
+    return (one.steps, other.steps) if by_step else (one.epochs, other.epochs)
+
+
+def _agree(printed: Series, filed: Series) -> bool | None:
+    """At the latest place where both have a finite loss; None if there is none. One may count from 0."""
+    printed_at, filed_at = _counters(printed, filed)
+    there: dict[float, list[float]] = {}
+    for at, value in zip(filed_at, filed.values, strict=True):
+        if at is not None and math.isfinite(value):
+            there.setdefault(round(at, 2), []).append(value)
+    for at, value in zip(reversed(printed_at), reversed(printed.values), strict=True):
+        if at is not None and math.isfinite(value):
+            near = [other for shift in (0, -1, 1) for other in there.get(round(at + shift, 2), ())]
+            if near:
+                return any(math.isclose(value, other, rel_tol=0.006, abs_tol=6e-4) for other in near)
+    return None
+
+
+def _readings_past(one: Series, other: Series) -> int:
+    own, others = _counters(one, other)
+    end = others[-1]
+    return 0 if end is None else sum(at is not None and at > end for at in own[-_LAG_READINGS:])
