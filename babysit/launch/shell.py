@@ -1,28 +1,205 @@
-"""Commands that only wrap the training command, such as `bash -c '...'`."""
+"""Finds the one training command inside a shell or batch script, and changes it in a copy."""
 
+import os
+import re
 import shlex
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from babysit.launch.sbatch import is_sbatch
+from babysit.launch.shellscript import Command, read_text
+from babysit.launch.shellvalues import UNKNOWN
+from babysit.launch.shellwords import ShellSyntaxError
+from babysit.launch.wrappers import Wrapper, is_launcher, program_index, wrapper_of
+from babysit.model.errors import Refusal
 from babysit.model.job import Launch
+
+_DEEPEST = 4
+_NO_PROGRAM = ("echo", "printf", "which", "type", "command", "module", "ml", "pip", "tee", "trap", "sbatch", "[", "[[")
+# A Python program is taken to train unless it is named like one of these and its text shows no training either.
+_CHORE = (
+    r"(pip|venv|ensurepip|setup|prep|download|fetch|tokeni[sz]e|convert|export|merge|upload|plot|eval|test|predict|"
+    r"infer|generate|sample|check|clean|notify|report|summar|make_|build_|tensorboard|wandb|torch\.utils)"
+)
+_TRAINS = r"\.backward\(|\.fit\(|(?i:trainer)\.train\("
+
+
+@dataclass(frozen=True)
+class _Training:
+    launch: Launch
+    route: tuple[
+        tuple[int, int], ...
+    ]  # in each script on the way: the command's number, and the word that it starts at
+    scripts: tuple[str, ...]
+    repeated: bool
+    spelled: str  # as the script has it
 
 
 def unwrap(launch: Launch) -> Launch:
-    """The training command inside a wrapper; `launch` itself if it is none, or if that cannot be identified."""
-    if Path(launch.argv[0]).name in ("sh", "bash") and launch.argv[1:2] == ("-c",) and len(launch.argv) == 3:
-        words = shlex.split(launch.argv[2])
-        if shlex.join(words) == launch.argv[2]:
-            return replace(launch, argv=tuple(words))
-    return launch
+    """The training command inside a wrapper; `launch` itself if it is none, or if that cannot be identified.
+
+    A value that only the running shell knows shows as ⟦NAME⟧. `log` is the file that the script sends its output to.
+    """
+    found = _identify(launch)
+    return found.launch if isinstance(found, _Training) else launch
 
 
 def wrapper_files(launch: Launch) -> tuple[str, ...]:
-    """The shell scripts that a launch runs."""
-    return ()
+    """The user's shell scripts that a launch runs."""
+    found, wrapper = _identify(launch), wrapper_of(launch)
+    scripts = found.scripts if isinstance(found, _Training) else (wrapper.path,) if wrapper else ()
+    return tuple(path for path in scripts if path and path not in launch.files)
+
+
+def require_identified(launch: Launch, run_name: str = "RUN") -> None:
+    """Raises Refusal for a wrapper whose training command is not known."""
+    if isinstance(problem := _identify(launch), str):
+        raise Refusal(problem.replace("{run}", run_name))
 
 
 def rewrap(launch: Launch, inner: Launch, scratch: Path) -> Launch:
     """`launch` with its training command replaced by `inner`. Edited copies go in `files`, under `scratch`."""
-    if unwrap(launch) is launch:
+    found = _identify(launch)
+    if not isinstance(found, _Training):
+        if inner.argv != launch.argv:
+            require_identified(launch)
         return inner
-    return replace(inner, argv=(*launch.argv[:2], shlex.join(inner.argv)))
+    added = {name: value for name, value in inner.env.items() if found.launch.env.get(name) != value}
+    edited = _put(replace(launch, files=inner.files), found.route, inner.argv, scratch)
+    return replace(edited, env=launch.env | added, caveats=inner.caveats)
+
+
+def _identify(launch: Launch) -> _Training | str | None:
+    """None for a command that wraps nothing; text says why a wrapper's training is not known."""
+    wrapper = wrapper_of(launch)
+    if wrapper is None:
+        return "the batch script cannot be read" if is_sbatch(launch.argv) else None
+    where = os.path.basename(wrapper.path) if wrapper.path else "the command"
+    try:
+        commands = list(_commands(launch, wrapper, 1))
+    except ShellSyntaxError as problem:
+        return f"{where} cannot be read as a shell script: {problem}"
+    if launch.training_command:
+        chosen = [found for found in commands if _is_named(found, launch.training_command)]
+    else:
+        programs = [found for found in commands if _program(found.launch.argv)]
+        chosen = [found for found in programs if not _is_chore(found.launch)] or programs
+        chosen = chosen or [found for found in commands if re.search(r"\$\{?@", found.spelled)]
+    if len(chosen) == 1 and not chosen[0].repeated:
+        return chosen[0]
+    if len(chosen) == 1:
+        return (
+            f"{where} runs its training several times, so no one change fits them all. "
+            "Put `babysit run --` before the training command in the script"
+        )
+    example = _example(chosen) if chosen else "WORDS OF THE COMMAND"
+    count = f"{len(chosen)} commands that may be" if chosen else "no command that is known to be"
+    return (
+        f"{where} has {count} the training. Add `runs: {{{{run}}: {{training_command: {example}}}}}` to babysit.yaml, "
+        "with words that only the training command has"
+    )
+
+
+def _commands(launch: Launch, wrapper: Wrapper, depth: int) -> Iterator[_Training]:
+    commands = wrapper.read(wrapper.text)
+    scripts = (wrapper.path,) if wrapper.path else ()
+    for index, command in enumerate(commands):
+        if command.argv[0] in _NO_PROGRAM:
+            continue
+        calls = [call for call in commands if call.argv[0] == command.function]
+        repeated = command.repeated or len(calls) > 1 or any(call.repeated for call in calls)
+        start = program_index(command.argv)
+        if not start and not wrapper_of(replace(launch, argv=command.argv, cwd=command.cwd)):
+            start = next((at for at, word in enumerate(command.argv) if is_launcher(word)), 0)  # an unknown prefix
+        inner = _inner(launch, wrapper, commands, index, start)
+        if depth < _DEEPEST and (nested := wrapper_of(inner)):
+            for found in _commands(inner, nested, depth + 1):
+                route = ((index, start), *found.route)
+                yield _Training(found.launch, route, scripts + found.scripts, repeated or found.repeated, found.spelled)
+        else:
+            spelled = " ".join(token.text for token in dict.fromkeys(word.token for word in command.words))
+            yield _Training(inner, ((index, start),), scripts, repeated, spelled)
+
+
+def _inner(launch: Launch, wrapper: Wrapper, commands: Sequence[Command], index: int, start: int) -> Launch:
+    command = commands[index]
+    env = {name: value for name, value in (wrapper.env | command.env).items() if UNKNOWN not in value}
+    inner = replace(launch, argv=command.argv[start:], cwd=command.cwd, env=env, training_command=None)
+    files = [file for operator, file in command.redirects if operator.text.lstrip("1&") in (">", ">>", ">|")]
+    if command.piped and index + 1 < len(commands) and commands[index + 1].argv[0] == "tee":
+        files = [word for word in commands[index + 1].argv[1:] if not word.startswith("-")]
+    errors = [file for operator, file in command.redirects if operator.text in ("2>", "2>>")]
+    log, error_log = (
+        next((os.path.join(command.cwd, n) for n in names if UNKNOWN not in n and not n.startswith("/dev/")), None)
+        for names in (files, errors)
+    )
+    return replace(inner, log=log or launch.log, error_log=error_log or launch.error_log)
+
+
+def _program(argv: Sequence[str]) -> str | None:
+    """The Python file, module or tool that a command runs."""
+    if not (is_launcher(argv[0]) or argv[0].endswith(".py")) or "-c" in argv[1:3]:
+        return None
+    script = next((word for word in argv if word.endswith(".py")), None)
+    modules = [argv[at + 1] for at, word in enumerate(argv[:-1]) if word == "-m"]
+    operands = [word for word in argv[1:] if not word.startswith("-")]
+    return script or next(iter(modules or operands), None)
+
+
+def _is_chore(launch: Launch) -> bool:
+    program = _program(launch.argv) or ""
+    if not re.match(_CHORE, os.path.basename(program)):
+        return False
+    return not re.search(_TRAINS, read_text(Path(launch.cwd, program)) or "")
+
+
+def _is_named(found: _Training, words: str) -> bool:
+    """Whether the command has these words in this order, as written or as expanded."""
+
+    def has(argv: Sequence[str]) -> bool:
+        rest = iter(argv)
+        return all(any(word in (given, os.path.basename(given)) for given in rest) for word in words.split())
+
+    return has(found.launch.argv) or has(found.spelled.split())
+
+
+def _example(chosen: Sequence[_Training]) -> str:
+    """The shortest start of the last command that names it alone."""
+    argv = chosen[-1].launch.argv
+    words = [word for word in argv[argv.index(_program(argv) or argv[0]) :] if UNKNOWN not in word]
+    starts = (" ".join(words[:count]) for count in range(1, len(words) + 1))
+    unique = next((start for start in starts if sum(_is_named(found, start) for found in chosen) == 1), None)
+    return "'{}'".format(unique.replace("'", "''")) if unique else "WORDS OF THE COMMAND"
+
+
+def _put(launch: Launch, route: Sequence[tuple[int, int]], wanted: Sequence[str], scratch: Path) -> Launch:
+    from babysit.launch.shelledit import CannotEdit, appending, standing_in_for, with_words
+
+    wrapper = wrapper_of(launch)
+    assert wrapper
+    (index, start), commands, files = route[0], wrapper.read(wrapper.text), launch.files
+    if route[1:]:
+        nested = _put(_inner(launch, wrapper, commands, index, start), route[1:], wanted, scratch / "called")
+        wanted, files = nested.argv, nested.files
+    try:
+        text = with_words(wrapper.text, wrapper.read, index, (*commands[index].argv[:start], *wanted))
+    except CannotEdit as word:
+        raise Refusal(
+            f"babysit cannot put {shlex.quote(str(word))} into the training command without changing more. "
+            "Write that command's flags out in the script, or put `babysit run --` before it there"
+        ) from None
+    text = appending(text, wrapper.read(text), index)
+    if text == wrapper.text:
+        return replace(launch, files=files)
+    if wrapper.path:
+        copy = str(scratch / os.path.basename(wrapper.path))
+        # Slurm runs a copy of the script in any case.
+        text = text if is_sbatch(launch.argv) else standing_in_for(text, wrapper.name)
+        words, files = [copy], {path: old for path, old in files.items() if path != wrapper.path} | {copy: text}
+    elif is_sbatch(launch.argv):
+        words = [f"--wrap={text}"]
+    else:
+        words = text.split(" ") if len(wrapper.words) > 1 else [text]
+    argv = (*launch.argv[: wrapper.words.start], *words, *launch.argv[wrapper.words.stop :])
+    return replace(launch, argv=argv, files=files)

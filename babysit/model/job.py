@@ -18,6 +18,9 @@ class Launch:
     open_files_limit: int | None = None
     caveats: tuple[str, ...] = ()  # ways in which a relaunch differs from what the user started
     avoid_nodes: tuple[str, ...] = ()  # nodes that a scheduler must not place it on
+    training_command: str | None = None  # words that single out the training among a shell script's commands
+    job_variables: dict[str, str] = field(default_factory=dict)  # what the scheduler set for its latest job
+    replaces: tuple[str, ...] = ()  # the scheduler's jobs that it ran as so far
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +38,29 @@ class Host:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Queued:
+    """What Slurm last said of a job. Kept, because Slurm forgets a job minutes after it ends."""
+
+    id: str  # as users write it: 25_0 for an array task
+    number: str = ""  # SLURM_JOB_ID
+    name: str = ""
+    state: str = "PENDING"
+    reason: str | None = None
+    exit_code: int | None = None  # negative for a signal
+    restarts: int = 0
+    batch: bool = True
+    may_requeue: bool = False
+    nodes: str = ""  # a host list: n[1-2]
+    submitted: float | None = None
+    started: float | None = None
+    ends: float | None = None  # its time limit while it runs, then its end
+    dependency: str | None = None
+    comment: str | None = None
+    folder: str = ""
+    command: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Handle:
     """Names one launch of a job."""
 
@@ -47,6 +73,9 @@ class Handle:
     receipt: str | None = None  # the path under which its start and end are recorded
     started_at: float | None = None
     logs: tuple[str, ...] = ()  # where the back end gives each launch fresh log files: this one's, stdout first
+    log_patterns: tuple[str, ...] = ()  # the same, with what is not known until the job runs
+    queued: Queued | None = None  # its Slurm job, or the one that it runs inside
+    followers: tuple[str, ...] = ()  # copies of that job that were queued to start after it
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +102,7 @@ class Job:
     started_at: float | None = None
     deadline: float | None = None
     stopped_by: str | None = None  # somebody is known to have stopped it
+    successor: str | None = None  # a job that somebody else has queued to carry on from this one
 
     @property
     def live(self) -> bool:

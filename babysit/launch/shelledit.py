@@ -1,0 +1,157 @@
+"""Changes the words of one command in a shell script, and nothing else.
+
+Quoting depends on where a word comes from. So each change is tried in several spellings, the smallest first, and one
+is taken only if the script then reads as wanted: this command changed, and every other one as before.
+"""
+
+import re
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from difflib import SequenceMatcher
+from itertools import accumulate
+
+from babysit.launch.shellscript import Command, Word
+from babysit.launch.shellvalues import UNKNOWN, Char, Span
+from babysit.launch.shellwords import ShellSyntaxError, tokenize
+
+Read = Callable[[str], list[Command]]
+_Edit = tuple[int, int, str]
+
+
+class CannotEdit(ValueError):
+    """The message is the word that could not be put in."""
+
+
+def with_words(text: str, read: Read, index: int, wanted: Sequence[str]) -> str:
+    """`text`, with `wanted` as the words of its command number `index`."""
+    for _, start, end, new in _differences(read(text)[index].argv, wanted):
+        if end - start == len(new):
+            for at, word in enumerate(new, start):
+                text = _with_word(text, read, index, at, word)
+        else:
+            words = read(text)[index].words
+            argv = [word.text for word in words]
+            argv[start:end] = new
+            text = _first_sound(text, read, index, argv, _splices(words, start, end, new), " ".join(new))
+    return text
+
+
+def _differences(old: Sequence[str], new: Sequence[str]) -> Iterator[tuple[str, int, int, Sequence[str]]]:
+    """The last one first, so that positions hold."""
+    for kind, start, end, first, last in reversed(SequenceMatcher(None, old, new, autojunk=False).get_opcodes()):
+        if kind == "replace" and (paired := min(end - start, last - first)) < max(end - start, last - first):
+            yield kind, start + paired, end, new[first + paired : last]
+            end, last = start + paired, first + paired
+        if kind != "equal":
+            yield kind, start, end, new[first:last]
+
+
+def _with_word(text: str, read: Read, index: int, at: int, wanted: str) -> str:
+    """Piece by piece, since the word may be a whole command line that holds values that are not known."""
+    pieces, new_pieces = (re.findall(r"\s+|=|[^\s=]+", word) for word in (read(text)[index].argv[at], wanted))
+    offsets = [0, *accumulate(map(len, pieces))]
+    for _, first, last, added in _differences(pieces, new_pieces):
+        words, start, end, new = read(text)[index].words, offsets[first], offsets[last], "".join(added)
+        argv = [word.text for word in words]
+        argv[at] = argv[at][:start] + new + argv[at][end:]
+        edits = [*_within(words[at].chars, start, end, new), _whole_token(words, at, at + 1, [argv[at]])]
+        text = _first_sound(text, read, index, argv, iter(edits), wanted)
+    return text
+
+
+def _within(chars: Sequence[Char], start: int, end: int, new: str) -> Iterator[_Edit]:
+    for first, last in _spans(chars[start:end] if end > start else chars[max(start - 1, 0) :][:1]):
+        place = (first, last) if end > start else (last, last) if start else (first, first)
+        yield from ((*place, spelling) for spelling in _spellings(new))
+
+
+def _splices(words: Sequence[Word], start: int, end: int, new: Sequence[str]) -> Iterator[_Edit]:
+    """Adds or removes whole words."""
+    if end > start:
+        for span in _spans([char for word in words[start:end] for char in word.chars]):
+            yield *span, ""
+        yield words[start].token.start, words[end - 1].token.end, ""
+    elif start == 0:
+        yield words[0].token.start, words[0].token.start, f"{shlex.join(new)} "
+    else:
+        before = words[start - 1]
+        for place in (before.token.end, *(last for _, last in _spans(before.chars[-1:]))):
+            yield place, place, f" {shlex.join(new)}"
+    yield _whole_token(words, start, end, new)
+
+
+def _whole_token(words: Sequence[Word], start: int, end: int, new: Sequence[str]) -> _Edit:
+    """Writes out what the tokens concerned expand to."""
+    touched = words[start:end] or words[max(start - 1, 0) :][:1]
+    first, last = touched[0].token, touched[-1].token
+    before = [word.text for word in words[:start] if word.token == first]
+    after = [word.text for word in words[end:] if word.token == last]
+    return first.start, last.end, shlex.join([*before, *new, *after])
+
+
+def _spans(chars: Sequence[Char]) -> Iterator[Span]:
+    """Where the characters are used, then where they are spelled out."""
+    if chars:
+        for first, last in ((chars[0].site, chars[-1].site), (chars[0].home, chars[-1].home)):
+            if first and last and first[0] <= last[0] and all(char.site for char in chars):
+                yield first[0], last[1]
+
+
+def _spellings(text: str) -> Iterator[str]:
+    """For use outside quotes, and for use inside each kind, which is closed and opened again."""
+    quoted = shlex.quote(text) if text else ""
+    yield quoted
+    yield from (f"{mark}{quoted}{mark}" for mark in "\"'")
+
+
+def _first_sound(text: str, read: Read, index: int, argv: list[str], edits: Iterator[_Edit], what: str) -> str:
+    def effects(commands: list[Command]) -> list[object]:
+        return [
+            (argv if at == index else command.argv, command.cwd, [file for _, file in command.redirects])
+            for at, command in enumerate(commands)
+            if command.argv[0] not in ("echo", "printf")
+        ]
+
+    before = read(text)
+    for start, end, new in edits:
+        edited = text[:start] + new + text[end:]
+        with suppress(ShellSyntaxError):
+            after = read(edited)
+            changed = len(after) == len(before) and list(after[index].argv) == argv
+            if changed and UNKNOWN not in new and effects(after) == effects(before):
+                return edited
+    raise CannotEdit(what)
+
+
+def appending(text: str, commands: Sequence[Command], index: int) -> str:
+    """`text`, with the command's output added to its files instead of replacing them."""
+    edits = []
+    for at in range(index, len(commands)):
+        command = commands[at]
+        for operator, file in command.redirects:
+            if operator.text.lstrip("12&") in (">", ">|") and not file.startswith("/dev/"):
+                edits.append((operator.start, operator.end, operator.text.rstrip("|") + ">"))
+        if command.argv[0] == "tee" and not {"-a", "--append", "-ai", "-ia"}.intersection(command.argv):
+            edits.append((command.words[0].token.end, command.words[0].token.end, " -a"))
+        if not command.piped:
+            break
+    for start, end, new in sorted(edits, reverse=True):
+        text = text[:start] + new + text[end:]
+    return text
+
+
+def standing_in_for(text: str, path: str) -> str:
+    """A script's text for a copy that lies elsewhere, yet finds its files by the original's path."""
+    own_name = r"(?<=\$)0|(?<=\$\{)0(?=\D)|(?:(?<=\$)|(?<=\$\{))BASH_SOURCE\b(?:\[0\])?"
+    edited = text
+    for token in reversed(tokenize(text)):
+        for part in reversed(token.parts or ()):
+            if part.kind in ("variable", "command"):
+                renamed = re.sub(own_name, "{BABYSIT_SCRIPT}", text[part.start : part.end])
+                renamed = renamed.replace("${{BABYSIT_SCRIPT}", "${BABYSIT_SCRIPT")
+                edited = edited[: part.start] + renamed + edited[part.end :]
+    if edited == text:
+        return text
+    first_line = edited.find("\n") + 1 if edited.startswith("#!") else 0
+    return f"{edited[:first_line]}BABYSIT_SCRIPT={shlex.quote(path)}\n{edited[first_line:]}"
