@@ -53,8 +53,11 @@ def listed(names: Iterable[str], width: int) -> str:
     return clip(unique[0], width - len(more)) + more if unique else ""
 
 
-def mark_quotations(text: str, sources: Iterable[str]) -> str:
-    """Puts quotation marks around what a message has taken from the log, such as the words of an exception."""
+def mark_quotations(text: str, sources: Iterable[str], width: int | None) -> str:
+    """Puts quotation marks around what a message has taken from the log, such as the words of an exception.
+
+    Each quotation is cut to `width`, since the evidence below the message gives it again.
+    """
     known = "\n".join(one_line(source) for source in sources)
     words, pieces, at = one_line(text).split(), [], 0
     while at < len(words):
@@ -62,7 +65,7 @@ def mark_quotations(text: str, sources: Iterable[str]) -> str:
         while end < len(words) and " ".join(words[at : end + 1]).rstrip(".,;:") in known:
             end += 1
         if end - at >= _SHORTEST_QUOTATION:
-            pieces.append('"' + " ".join(words[at:end]).replace('"', "'") + '"')
+            pieces.append('"' + clip(" ".join(words[at:end]).replace('"', "'"), width) + '"')
             at = end
         else:
             pieces.append(words[at])

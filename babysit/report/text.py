@@ -84,7 +84,8 @@ def _finding(run: Run, finding: Finding, label: str, room: _Room, several: bool)
     sources = _log_text(run, [finding])
     where = f" in {clip(one_line(finding.run), 40)}" if several else ""
     yield f"{label} {finding.rule}{where}: {_prose(finding.message, sources, room)}"
-    for evidence in finding.evidence[: room.items]:
+    telling = [quoted for quoted in finding.evidence if not quoted.text.endswith("(most recent call last):")]
+    for evidence in (telling or finding.evidence)[: room.items]:
         yield f"  {_quotation(evidence, room)}"
     for frame in _latest(users_frames(run, finding), room):
         text = f"in {frame.function}: {frame.source}".removesuffix(": ") if frame.function else frame.source
@@ -141,7 +142,7 @@ def _log_text(run: Run, findings: Sequence[Finding]) -> list[str]:
 
 def _prose(text: str, sources: list[str], room: _Room) -> str:
     """The end of a message often says where, so a long one loses its middle."""
-    return clip(mark_quotations(text, sources), room.width, keep_end=0.4)
+    return clip(mark_quotations(text, sources, room.width and room.width // 3), room.width, keep_end=0.4)
 
 
 def _quotation(evidence: Evidence, room: _Room) -> str:

@@ -164,3 +164,11 @@ def test_any_failure_fits_and_keeps_its_shape(name, words, runs, items):
     assert lines[0].startswith("NEEDS ATTENTION | wait timed out") and lines[1].startswith("critical traceback")
     assert lines[-1].startswith("next, once the cause is fixed: babysit restart ")
     Draft202012Validator(schema_for("report")).validate(json.loads(render_json(report)))
+
+
+def test_a_long_exception_is_given_at_length_only_once():
+    run, finding = crashed("the same words again " * 20, ())
+    opening = Evidence(file="t5.log", line=2, text="Traceback (most recent call last):")
+    finding = replace(finding, evidence=(opening, *finding.evidence))
+    _, message, evidence, _ = text(entry(run, "failed", [finding])).splitlines()
+    assert message.endswith('..."') and evidence.count("again") == 20
