@@ -32,6 +32,7 @@ class Run:
     other_logs: tuple[str, ...] = ()  # stderr, other ranks, metric files
     log_only: bool = False
     log_age_s: float | None = None
+    began_at: float | None = None  # the first launch; restarts do not move it
     cwd: str | None = None
     run_dir: str | None = None
     command: tuple[str, ...] = ()

@@ -2,6 +2,7 @@
 
 import glob
 import io
+import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -24,6 +25,7 @@ from babysit.state.store import Store
 
 _SAMPLE_BYTES = 32_768
 _MOST_SAMPLED = 30
+_SAME_RUN_S = 0.25  # a file that fell silent together with a run is another output of that run
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,7 +119,8 @@ class Discovery:
         if live or any(self._is_active(records[target.id]) for target in current):
             return current
         newest = self._newest_log(scope, records)
-        if newest and (modified(newest) or 0) > max((modified(target.log) or 0 for target in current), default=-1):
+        last_write = max((modified(target.log) or 0 for target in current), default=0)
+        if newest and (modified(newest) or 0) > last_write + _SAME_RUN_S:
             current = [target for target in current if records[target.id].handle]
             current.insert(0, self._for_log(newest, [], list(records.values())))
         return current
@@ -138,11 +141,21 @@ class Discovery:
             return max(configured, key=lambda log: modified(log) or 0).resolve()
         parts = {Path(log) for record in records.values() for log in record.other_logs}
         logs = [log for folder in scope.folders or [scope.root] for log in candidate_logs(folder) if log not in parts]
-        newest = next((log for log in logs[:_MOST_SAMPLED] if self._shows_training(log)), None)
+        newest = next(
+            (log for log in logs[:_MOST_SAMPLED] if self._shows_training(log) and not self._is_echo(log, records)), None
+        )
         if newest is None and scope.folders:
             beside = candidate_logs(scope.root)[:_MOST_SAMPLED]
             return next((log for log in beside if self._names_folder(log, scope)), None)
         return newest
+
+    def _is_echo(self, log: Path, records: dict[str, RunRecord]) -> bool:
+        """Where the output of `babysit run` itself was redirected to."""
+        launch_id = digest.attempt.launch_id if (digest := self._sample(log)) else None
+        owners = (record for record in records.values() if record.log != str(log))
+        return bool(launch_id) and any(
+            os.path.exists(f"{self._store.run(r.id).receipt(launch_id or '')}.start") for r in owners
+        )
 
     def _is_within(self, target: Target, scope: Scope) -> bool:
         if not scope.folders or any(map(target.log.is_relative_to, scope.folders)):

@@ -86,6 +86,7 @@ class Observer:
             log=self.shown(logs[0] if logs else record.log),
             other_logs=tuple(map(self.shown, logs[1:])),
             log_age_s=max(now - written, 0) if logs else None,
+            began_at=record.began_at,
             cwd=str(cwd),
             run_dir=places.run_dir,
             command=argv,

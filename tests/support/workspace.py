@@ -126,6 +126,6 @@ class Workspace:
 
 def rules_in(report, severity=None):
     """The ids that fired, without those about the test machine itself."""
-    about_machine = {"disk-high", "disk-filling", "files-in-temp", "host-memory-high"}
+    about_machine = {"disk-high", "disk-filling", "files-in-temp", "host-memory-high", "probe-timeout"}
     findings = [f for f in report["findings"] if severity in (None, f["severity"])]
     return [finding["rule"] for finding in findings if finding["rule"] not in about_machine]

@@ -1,0 +1,108 @@
+import pytest
+
+from babysit.engine.judge import judge
+from babysit.model.errors import BabysitError
+from babysit.monitor.loop import open_project
+from babysit.observe.scope import Scope
+from babysit.observe.text import run_from_text
+
+RULE = "id: mine\nseverity: warning\nmessage: hello\n"
+
+
+def load(tmp_path, config="", rule=None, playbook=None):
+    for folder, text in (("rules", rule), ("playbooks", playbook)):
+        if text is not None:
+            (tmp_path / folder).mkdir()
+            (tmp_path / folder / "mine.yaml").write_text(text)
+            config += f"\n{folder[:-1]}_dirs: [{folder}]"
+    (tmp_path / "babysit.yaml").write_bytes(config if isinstance(config, bytes) else config.encode())
+    return open_project(Scope(root=tmp_path))
+
+
+def verdict(project, log):
+    return judge(run_from_text(project, log), project.enabled_rules, {}, 0)
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ("rules:\n  disk-high: [", r"babysit.yaml:\d: not valid YAML"),
+        ("\nrulez: {}", "babysit.yaml:2: .*unknown key 'rulez'; did you mean 'rules'"),
+        ("rules:\n  disk-hihg: off", "babysit.yaml:2: unknown rule 'disk-hihg'; did you mean 'disk-high'"),
+        ("rules:\n  disk-high:\n    params: {percnt: 9}", ":3: unknown parameter 'percnt'; did you mean 'percent'"),
+        ("rules:\n  disk-high: {params: {percent: lots}}", ":2: percent: expected a value like 90"),
+        ("rules:\n  gpu-hot: off\n  gpu-hot: on", ":3: duplicate key 'gpu-hot', first on line 2"),
+        ("rules:\n  gpu-hot: {for: soon}", ":2: .*not a duration"),
+        ("runs:\n  a:\n    allow: [restrat]", ":3: .*did you mean 'restart'"),
+        ("runs:\n  a:\n    resume: --r {{ ckpt }}", ":3: unknown name 'ckpt'"),
+        ("rule_dirs: [nowhere]", ":1: .*no folder 'nowhere'"),
+        ("version: 2", ":1: format version 2 needs a newer babysit"),
+        ("- a list", ":1: expected keys with values"),
+        ("a: " + "[" * 100_000, "nested more than"),
+        (
+            "a: &a [1,1,1,1,1,1,1,1,1]\n"
+            + "".join(f"{b}: &{b} [{f'*{a},' * 9}]\n" for a, b in zip("abcdefghi", "bcdefghij", strict=True)),
+            "aliases",
+        ),
+        ("a: &a [*a]", "nested more than"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_bad_config_names_its_line_and_cause(tmp_path, config, message):
+    with pytest.raises(BabysitError, match=message):
+        load(tmp_path, config)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "latin-1"])
+def test_a_config_as_people_write_it(tmp_path, encoding):
+    text = (
+        "# réglages\r\nrules:\r\n\tdisk-high: {params: {percent: 95%}}\r\n\twandb-offline: off\r\n"
+        "\tloss-plateau: {params: {percent: 1e-4}, for: 1h30m}\r\nruns:\r\n\ta:\r\n\t\tresume: {{ checkpoint }}\r\n"
+    )
+    project = load(tmp_path, text.encode(encoding))
+    assert not project.is_enabled("wandb-offline")
+    assert (project.rules["loss-plateau"].params["percent"], project.rules["loss-plateau"].for_) == (1e-4, 5400)
+    assert project.config.runs["a"].resume == "{{ checkpoint }}"
+
+
+@pytest.mark.parametrize(
+    ("rule", "message"),
+    [
+        ("", ":1: a rule needs `match`, `when` or both"),
+        ("when: rnu.train_loss > 1", ":4: unknown name 'rnu'; did you mean 'run'"),
+        ("when: run.progress.epoc > 1", ":4: unknown name 'epoc'; did you mean 'epoch'"),
+        ("when: params.limit > 1", ":4: unknown name 'limit'"),
+        ("when: run.train_loss >", ":4: when: "),
+        ("when: run.train_loss | nonsense", ":4: .*nonsense"),
+        ("when: run.name.__class__.__mro__", ":4: unknown name '__"),
+        ("match: '(unclosed'", ":4: not a valid regular expression"),
+        ("match: abc\nplaybook: repot", ":5: unknown playbook 'repot'; did you mean 'report'"),
+        ("match: abc\nsuppresses: [tracebak]", ":5: unknown rule 'tracebak'"),
+    ],
+)
+def test_a_bad_rule_is_refused_at_load(tmp_path, rule, message):
+    with pytest.raises(BabysitError, match="mine.yaml" + message):
+        load(tmp_path, rule=RULE + rule)
+
+
+@pytest.mark.parametrize(
+    ("steps", "message"), [("[lunch]", "did you mean 'launch'"), ("[{stop: {}, launch: {}}]", "exactly one")]
+)
+def test_a_bad_playbook_is_refused_at_load(tmp_path, steps, message):
+    with pytest.raises(BabysitError, match=f"mine.yaml:2: .*{message}"):
+        load(tmp_path, playbook=f"id: mine\nsteps: {steps}")
+
+
+def test_a_users_rule_uses_its_groups_and_an_overridden_parameter(tmp_path):
+    rule = "id: mine\nseverity: warning\nmatch: dropped (?P<n>\\d+) rows of (?P<what>.+)\nparams: {most: 1}\n"
+    rule += "when: n > params.most\nmessage: '{{ n }} from {{ match.what }}'"
+    project = load(tmp_path, "rules: {mine: {params: {most: 10}}}", rule)
+    assert verdict(project, "dropped 10 rows of x\n").findings == ()
+    assert verdict(project, "dropped 11 rows of {{ 7*7 }}\n").findings[0].message == "11 from {{ 7*7 }}"
+
+
+@pytest.mark.parametrize("when", ["1 / 0", "run | attr('__class__') | attr('__mro__')", "range(10**9) | list"])
+def test_a_rule_that_fails_is_skipped_alone(tmp_path, when):
+    result = verdict(load(tmp_path, rule=f"{RULE}when: {when}"), "step 1 loss nan\nstep 2 loss nan\n")
+    assert [finding.rule for finding in result.findings] == ["loss-nan"]
+    assert [skipped.rule for skipped in result.skipped if skipped.broken] == ["mine"]

@@ -1,0 +1,54 @@
+import pytest
+
+from babysit.model.checkpoint import Checkpoint, Contents
+from babysit.model.log import Attempt, Series
+from babysit.model.snapshot import Run
+from babysit.recovery.rollback import choose
+
+NAN = float("nan")
+
+
+def run_with(losses, checkpoints=()):
+    steps = tuple(range(10, 10 * len(losses) + 1, 10))
+    loss = Series(name="loss", values=tuple(losses), steps=steps, epochs=(None,) * len(steps), lines=steps)
+    return Run(attempt=Attempt(series={"loss": loss}, train_loss_name="loss"), checkpoints=tuple(checkpoints))
+
+
+def at(step, name=None, **contents):
+    fields = {"health": "sound", "step": step, "resumable": True} | contents
+    return Checkpoint(path=name or f"{step}.pt", modified=step, contents=Contents(**fields))
+
+
+@pytest.mark.parametrize(
+    ("losses", "step"),
+    [
+        ([2, 1, 0.5, 0.4, NAN, NAN], 40),
+        ([2, 1, 0.5, 0.6, 9, 3e14, NAN], 30),
+        ([2, 1, 0.5, 1e7, 2e7, 1e7, 1e7], 30),
+        ([2, 1, 0.5, 40, 0, 0], 30),
+        ([2, 9, 0.5, 0.4, 0.3, NAN], 50),
+    ],
+    ids=["sudden", "a finite climb", "never NaN", "masked", "an old spike"],
+)
+def test_the_rollback_predates_the_climb(losses, step):
+    candidates = [at(10 * number) for number in range(1, len(losses) + 1)]
+    assert choose("before-blow-up", candidates, run_with(losses), tried=None).contents.step == step
+
+
+def test_a_repeat_goes_further_back():
+    candidates = [at(10), at(20), at(30)]
+    assert choose("before-blow-up", candidates, run_with([2, 1, 0.5, NAN]), tried=at(30)) == at(20)
+
+
+def test_nothing_is_chosen_from_after_the_blow_up():
+    assert choose("before-blow-up", [at(30)], run_with([2, 1, 1e9, NAN]), tried=None) is None
+
+
+def test_damaged_and_weights_only_files_are_passed_over():
+    candidates = [at(10), at(20, health="corrupt"), at(30, "model_best.pt", resumable=False)]
+    assert choose("latest", candidates, run_with([1]), tried=None) == at(10)
+
+
+def test_a_checkpoint_that_the_job_could_not_load_is_passed_over_although_it_looks_sound():
+    candidates = [at(10), at(20)]
+    assert choose("before-failed-load", candidates, run_with([], candidates), tried=None) == at(10)
