@@ -105,18 +105,21 @@ def _actions(report: Report, room: _Room, several: bool, verbose: bool) -> Itera
             if action.id not in recent and (verbose or relevant):
                 shown.append((action, entry, True))
         shown += [(action, entry, False) for action in entry.actions]
-    shown.sort(key=lambda item: item[0].time)
-    kept = _latest(shown, room)
-    if len(kept) < len(shown):
-        yield f"{len(shown) - len(kept)} earlier actions (--verbose shows all)"
+    filed = [action.issue for action, _, _ in shown if action.issue and _only_filed(action)]
+    yield from (_line(f"issue file: {issue}", room) for issue in _latest(list(dict.fromkeys(filed)), room))
+    acted = sorted((item for item in shown if not _only_filed(item[0])), key=lambda item: item[0].time)
+    kept = _latest(acted, room)
+    if len(kept) < len(acted):
+        yield f"{len(acted) - len(kept)} earlier actions (--verbose shows all)"
     for action, entry, earlier in kept:
         label = ("tried" if action.command else "before") if earlier else "action"
         where = f" in {clip(one_line(action.run), 40)}" if several else ""
-        if action.outcome == "reported" and action.issue and not action.notes:
-            yield f"issue file{where}: {_line(action.issue, room)}"
-        else:
-            sources = _log_text(entry.run, entry.verdict.findings)
-            yield f"{label}{where}: {_prose(describe_action(action), sources, room)}"
+        sources = _log_text(entry.run, entry.verdict.findings)
+        yield f"{label}{where}: {_prose(describe_action(action), sources, room)}"
+
+
+def _only_filed(action: Action) -> bool:
+    return action.outcome == "reported" and action.issue is not None and not action.notes
 
 
 def _everything_else(report: Report) -> Iterator[str]:
