@@ -88,7 +88,7 @@ def _rules(events: list[Event]) -> set[str]:
 
 def _gist(event: Event) -> tuple[object, ...]:
     """What two babysits agree on when they describe one change."""
-    return event.event, *(event.data.get(key) for key in ("rule", "severity", "id", "outcome", "state", "pid", "job"))
+    return event.event, *map(event.data.get, ("rule", "subject", "severity", "id", "outcome", "state", "pid", "job"))
 
 
 def _size(path: Path) -> int:

@@ -196,8 +196,17 @@ def show_dashboard(patrol: Patrol, *, fix: bool) -> int:
         sys.__stderr__ = sys.__stdout__  # type: ignore[misc]  # where Textual draws
     app = WatchApp(patrol, fix=fix)
 
+    def hang_up(*_: object) -> None:
+        """Textual cannot shut down without its terminal: it waits for ever to write to it."""
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        app.backstage.stop(after_relaunch=True)
+        patrol.close()
+        os._exit(128 + signal.SIGHUP)
+
+    signal.signal(signal.SIGHUP, hang_up)
+
     async def run() -> Exception | None:
-        for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
+        for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, app.exit)
         return await app.run_async()
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from babysit.alerts.patrol import Patrol, Sighting
 from babysit.model.report import RunReport
-from babysit.monitor.loop import Monitor
+from babysit.monitor.loop import PROOF_WAIT_S, Monitor
 
 T = TypeVar("T")
 
@@ -45,6 +45,8 @@ class Backstage:
         self._patrol = patrol
         self._show = show
         self._errands: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = queue.SimpleQueue()
+        self._no_job_down = threading.Event()
+        self._no_job_down.set()
         self._thread = threading.Thread(target=self._work, name="backstage", daemon=True)
 
     def start(self) -> None:
@@ -57,7 +59,10 @@ class Backstage:
         self._patrol.wake()
         return future
 
-    def stop(self) -> None:
+    def stop(self, *, after_relaunch: bool = False) -> None:
+        """`after_relaunch` first gives a repair that is under way the time to bring its job back."""
+        if after_relaunch:
+            self._no_job_down.wait(PROOF_WAIT_S)
         self._patrol.stop()
         if self._thread.is_alive():
             self._thread.join(_LEAVING_PATIENCE_S)
@@ -65,7 +70,12 @@ class Backstage:
     def _work(self) -> None:
         try:
             while not self._patrol.stopped:
-                self._show(_frame(self._patrol.look()))
+                frame = _frame(self._patrol.look())
+                if any(row.awaits_relaunch for row in frame.rows):
+                    self._no_job_down.clear()
+                else:
+                    self._no_job_down.set()
+                self._show(frame)
                 self._patrol.pause()
                 self._run_errands()
         except Exception as problem:  # a screen that went on showing its last look would pass for a live one

@@ -10,7 +10,7 @@ from textual_plot import AxisFormatter, HiResMode, NumericAxisFormatter, PlotWid
 from babysit.model.report import RunReport
 from babysit.model.units import format_number
 from babysit.tui.curves import Curve, Picture, choices, picture_of
-from babysit.tui.look import plain
+from babysit.tui.look import plain, title
 
 _LARGEST = 1e150  # keeps the arithmetic of the axes finite
 _LINES = {"main": "cyan", "evaluation": "magenta", "earlier": "dim"}
@@ -95,33 +95,35 @@ class Chart(PlotWidget, inherit_bindings=False):
         xs = [x for curve in picture.curves for x, _ in curve.points]
         ys = [self._height_of(y) for y in picture.values if y > 0 or not self.log_scale]
         left, right = _padded(xs, 0.01)
-        low, high = _padded(ys, 0.04)
+        low, high = _padded(ys, 0.02)
+        floor, ceiling = low, high
+        row = (high - low) / max(self.size.height - 4, 2)
+        low, high = low - row, high + row / 50  # the bottom row is the marks'
         self.set_xlimits(left, right)
         self.set_ylimits(low, high)
         self.set_x_formatter(_Ticks(self.size.width // 10 if xs else 0, whole=right - left > 2))
         self.set_y_formatter(_Ticks((self.size.height - 1) // 2, log=self.log_scale))
         self.set_xticks(None if xs else [])
         self.set_yticks(None if ys else [])
-        floor, ceiling = low + (high - low) * 1e-3, high - (high - low) * 1e-3
         for curve in picture.curves:
             self._draw_curve(curve, floor, ceiling)
         for x in picture.restarts:
             self.add_v_line(x, "yellow")
         broken = [(x, str(y)) for curve in picture.curves for x, y in curve.points if not math.isfinite(y)]
         marks = [
-            ("▲", "checkpoint", "green", floor, [x for x in picture.checkpoints if left <= x <= right]),
+            ("▲", "checkpoint", "green", low + row / 2, [x for x in picture.checkpoints if left <= x <= right]),
             *(
                 (sign, name, "bold red", floor if name == "-inf" else ceiling, [x for x, y in broken if y == name])
                 for name, sign in _NON_FINITE.items()
             ),
-            ("!", "finding", "bold red", floor, [x for x in picture.findings if left <= x <= right]),
+            ("!", "finding", "bold red", low + row / 2, [x for x in picture.findings if left <= x <= right]),
         ]
         key = [Text.assemble(("│", "yellow"), " restart")] if picture.restarts else []
         for sign, name, style, y, places in marks:
             if places:
                 self.scatter(places, [y] * len(places), marker=sign, marker_style=style)
                 key.append(Text.assemble((sign, style), f" {name}"))
-        self.border_title = self._title(picture, key)
+        self.border_title = title(self._legend(picture, key))
 
     def _draw_curve(self, curve: Curve, floor: float, ceiling: float) -> None:
         """NaN and inf break the line."""
@@ -135,7 +137,7 @@ class Chart(PlotWidget, inherit_bindings=False):
                 else:
                     self.plot(xs, ys, line_style=style, hires_mode=HiResMode.BRAILLE)
 
-    def _title(self, picture: Picture, key: list[Text]) -> Text:
+    def _legend(self, picture: Picture, key: list[Text]) -> Text:
         if not picture.curves:
             return Text("No loss or metric has been logged yet")
         shown = [curve for curve in picture.curves if curve.kind != "earlier"] or picture.curves[-1:]

@@ -27,6 +27,7 @@ _HEADLINES = {"critical": "NEEDS ATTENTION", "warning": "NEEDS ATTENTION", "unkn
 
 class Dashboard(Screen[None]):
     AUTO_FOCUS = None
+    ALLOW_IN_MAXIMIZED_VIEW = "#headline, #remark, Footer"
     HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (130, "wide")]  # noqa: RUF012
     VERTICAL_BREAKPOINTS = [(0, "short"), (40, "tall")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [

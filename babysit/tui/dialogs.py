@@ -39,9 +39,9 @@ _KEYS = (
 )
 
 
-def _box(title: str, hint: str, body: RenderableType) -> VerticalScroll:
+def _box(name: str, hint: str, body: RenderableType) -> VerticalScroll:
     box = VerticalScroll(Static(body), classes="dialog")
-    box.border_title, box.border_subtitle = plain(title), hint
+    box.border_title, box.border_subtitle = plain(name), hint
     return box
 
 
@@ -61,9 +61,9 @@ class Confirm(ModalScreen[bool]):
 class Reading(ModalScreen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q,enter,question_mark,i", "dismiss")]
 
-    def __init__(self, title: str, body: RenderableType) -> None:
+    def __init__(self, name: str, body: RenderableType) -> None:
         super().__init__()
-        self._box = _box(title, "esc closes", body)
+        self._box = _box(name, "esc closes", body)
 
     def compose(self) -> ComposeResult:
         yield self._box

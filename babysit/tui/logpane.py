@@ -1,6 +1,7 @@
 """The log: its tail, or any place in it."""
 
 import asyncio
+import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -11,7 +12,7 @@ from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
 from babysit.tui.logbook import Logbook, Page
-from babysit.tui.look import cell, plain
+from babysit.tui.look import cell, plain, title
 
 _MOST_BOOKS = 100
 
@@ -128,5 +129,5 @@ class LogPane(Widget, can_focus=True):
             if book.path == self._path and (view != shown or page != self.page):
                 self.page, shown = page, view
                 place = "" if last is None else f" · line {self.marked or page.first} of {page.total} · esc follows"
-                self.border_title = Text.assemble("Log · ", plain(book.path[-40:]), place)
+                self.border_title = title(f"Log · {os.path.basename(book.path)}{place}")
                 self.refresh()

@@ -61,6 +61,10 @@ def plain(text: str, style: str = "") -> Text:
     return Text(clean(text).replace("\n", " ").expandtabs(4).rstrip(), style)
 
 
+def title(text: Text | str) -> Text:
+    return Text.assemble(" ", plain(text) if isinstance(text, str) else text, " ")
+
+
 def cell(text: Text, width: int) -> Text:
     fitted = Text.assemble(text)
     fitted.truncate(max(width, 1), overflow="ellipsis", pad=True)

@@ -15,19 +15,22 @@ from textual.widgets import Static
 from babysit.model.finding import Finding
 from babysit.model.machine import Machine
 from babysit.model.report import RunReport
-from babysit.model.units import format_size
-from babysit.report.text import describe_action, quote
-from babysit.tui.look import OUTCOME_LEVELS, badge, bar, cell, plain
+from babysit.model.snapshot import Run
+from babysit.model.units import format_duration, format_number, format_size
+from babysit.report.text import describe_action, describe_changes, quote
+from babysit.tui.look import OUTCOME_LEVELS, badge, bar, cell, plain, title
 
 _FULL_PERCENT = 90
+_ROLES = {"train_loss": 0, "eval_loss": 1, "metric": 2}  # those that have a best value
+_ROOMY = 40  # columns
 
 
 class TextPane(VerticalScroll):
     """Redrawn only when its text changes, which keeps a slow link quiet."""
 
-    def __init__(self, title: str) -> None:
+    def __init__(self, name: str) -> None:
         super().__init__(classes="pane")
-        self.border_title = title
+        self.border_title = title(name)
         self.entry: RunReport | None = None
         self._body = Static()
         self._shown: list[tuple[Text, int]] = []
@@ -82,7 +85,7 @@ class FindingsPane(TextPane):
     def paragraphs(self, entry: RunReport) -> Iterator[tuple[Text, int]]:
         verdict, findings = entry.verdict, self.findings
         unjudged = f" · {len(verdict.skipped)} rules lack their data" if verdict.skipped else ""
-        self.border_title = f"Findings{f' ({len(findings)})' if findings else ''}{unjudged}"
+        self.border_title = title(f"Findings{f' ({len(findings)})' if findings else ''}{unjudged}")
         if entry.problem:
             yield Text.assemble(badge("unknown", "could not tell "), " ", plain(entry.problem)), 0
         elif not findings:
@@ -124,27 +127,58 @@ class MachinePane(TextPane):
     def paragraphs(self, entry: RunReport) -> Iterator[tuple[Text, int]]:
         job = entry.run.job
         who = f"job {job.job_id}" if job.job_id else f"pid {job.pid}" if job.live and job.pid else None
-        self.border_title = plain(f"Machine · {who}" if who else "Machine")
+        self.border_title = title(f"Machine · {who}" if who and self.size.width >= _ROOMY else "Machine")
         yield from ((cell(line, self.size.width - 1), 0) for line in self._lines(entry.run.machine))
+        if self.size.width >= _ROOMY:
+            yield from ((line, 0) for line in _particulars(entry.run, self.size.width - 1))
 
     def _lines(self, machine: Machine) -> Iterator[Text]:
-        for gpu in sorted(machine.gpus or (), key=lambda gpu: gpu.in_use is False):
+        gpus = sorted(machine.gpus or (), key=lambda gpu: gpu.in_use is False)
+        for gpu in gpus:
             heat = f"{gpu.temperature:.0f}°C" if gpu.temperature is not None else ""
             whose = "not this run's" if gpu.in_use is False else gpu.node or gpu.model or ""
-            yield self._gauge(f"GPU {gpu.index}", gpu.utilization, f"{heat} {whose}".strip(), alarming=False)
-            total = f"of {format_size(gpu.memory_total)}" if gpu.memory_total else ""
-            yield self._gauge(" memory", gpu.memory_percent, total)
-        if not machine.gpus:
-            yield Text.assemble("GPU     ", plain(machine.unknown.get("gpus", "none found"), "dim"))
+            yield self._gauge(f"GPU {gpu.index}", gpu.utilization, heat, whose, alarming=False)
+            yield self._gauge(
+                " mem", gpu.memory_percent, more=f"of {format_size(gpu.memory_total)}" if gpu.memory_total else ""
+            )
+        if not gpus:
+            yield self._gauge("GPU", None, more=machine.unknown.get("gpus", ""))
         for disk in machine.disks or ():
-            free = "" if disk.free is None else f"{format_size(disk.free)} free"
-            yield self._gauge("disk", disk.percent, f"{free} {disk.name}".strip())
+            free = "" if disk.free is None else f"{format_size(disk.free)} free on "
+            yield self._gauge("disk", disk.percent, more=f"{free}{disk.name}")
         if not machine.disks:
-            yield Text.assemble("disk    ", plain(machine.unknown.get("disks", "unknown"), "dim"))
+            yield self._gauge("disk", None, more=machine.unknown.get("disks", ""))
 
-    def _gauge(self, name: str, percent: float | None, remark: str, *, alarming: bool = True) -> Text:
+    def _gauge(
+        self, name: str, percent: float | None, brief: str = "", more: str = "", *, alarming: bool = True
+    ) -> Text:
+        """The bar and `more` are shown only where there is room."""
+        roomy = self.size.width >= _ROOMY
+        remark = plain(f"{brief} {more if roomy else ''}".strip(), "dim")
         if percent is None:
-            return Text.assemble(f"{name:8}", ("unknown ", "dim"), plain(remark))
+            return Text.assemble(f"{name:7}", remark if roomy and more and not brief else ("unknown ", "dim"), brief)
         style = "red" if alarming and percent > _FULL_PERCENT else "cyan"
-        gauge = bar(percent / 100, 12, style) + " " if self.size.width >= 40 else Text()
-        return Text.assemble(f"{name:8}", gauge, f"{percent:3.0f}% ", plain(remark, "dim"))
+        return Text.assemble(
+            f"{name:7}", bar(percent / 100, 12, style) + " " if roomy else "", f"{percent:3.0f}% ", remark
+        )
+
+
+def _particulars(run: Run, width: int) -> Iterator[Text]:
+    """What fills the pane where there is room: the last readings, and how the run stands."""
+    if run.attempt.series:
+        yield Text()
+        yield Text(f"{'':{width - 22}}{'last':>11}{'best':>11}", "dim")
+    for series in sorted(run.attempt.series.values(), key=lambda series: _ROLES.get(series.role, len(_ROLES)))[:8]:
+        values = (series.last, series.best if series.role in _ROLES else None)
+        numbers = "".join(f"{'' if value is None else format_number(value):>11}" for value in values)
+        yield Text.assemble(cell(plain(series.name), width - 22), numbers)
+    yield Text()
+    quiet_s = run.log_age_s or 0
+    for name, value in (
+        ("changed", describe_changes(run.changes)),
+        ("saved", run.checkpoints and "/".join(run.checkpoints[-1].path.split("/")[-2:])),
+        ("wrote", quiet_s >= 120 and f"{format_duration(quiet_s)} ago"),
+        ("warning", run.lost_supervisor and "its supervisor (babysit run) is gone"),
+    ):
+        if value:
+            yield cell(Text.assemble((f"{name:8}", "dim"), plain(value)), width)
