@@ -1,36 +1,57 @@
 """How full the volumes are that a run writes to."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-import psutil
-
 from babysit.model.machine import Disk
+from babysit.probes.timeout import Probe, ProbeTimeout
+
+_TEMP_FOLDERS = ("/tmp", "/var/tmp", "/dev/shm", "/private/tmp", "/private/var/folders", "/var/folders")
 
 
-def read_disks(places: Iterable[tuple[str, str]]) -> tuple[Disk, ...]:
-    """One entry per volume, from (what it holds, path) pairs."""
-    volumes: dict[int, tuple[Path, list[str]]] = {}
-    for role, place in places:
-        path = next(path for path in (Path(place), *Path(place).parents) if os.path.exists(path)).resolve()
-        volumes.setdefault(path.stat().st_dev, (path, []))[1].append(role)
-    return tuple(_read_disk(path, tuple(dict.fromkeys(roles))) for path, roles in volumes.values())
+def read_disks(places: Sequence[tuple[str, str]]) -> tuple[tuple[Disk, ...], tuple[str, ...]]:
+    """One entry per volume, from (what it holds, path) pairs, and what did not answer."""
+    probes = {path: Probe(f"the volume of {path}", partial(_read_volume, path)) for _, path in places}
+    volumes: dict[object, Disk] = {}
+    timed_out = []
+    for role, path in places:
+        key: object = path
+        try:
+            key, disk = probes[path].result()
+        except (ProbeTimeout, OSError) as problem:
+            disk = _unknown(path, str(problem))
+            timed_out += [probes[path].what] if isinstance(problem, ProbeTimeout) else []
+        known = volumes.get(key, disk)
+        volumes[key] = replace(known, holds=tuple(dict.fromkeys((*known.holds, role))))
+    return tuple(volumes.values()), tuple(dict.fromkeys(timed_out))
 
 
-def _read_disk(path: Path, roles: tuple[str, ...]) -> Disk:
+def in_temp(places: Iterable[tuple[str, str]], env: Mapping[str, str]) -> dict[str, str]:
+    """For each (what it holds, path) pair that lies where the system clears files away, that folder."""
+    # TMPDIR is often pointed at lasting scratch space; the one that a scheduler makes for a job is not.
+    folders = [*_TEMP_FOLDERS, *filter(None, [env.get("SLURM_TMPDIR")])]
+    return {role: folder for role, path in places for folder in folders if Path(path).is_relative_to(folder)}
+
+
+def _read_volume(place: str) -> tuple[int, Disk]:
+    given = Path(place).absolute()
+    path = next(path for path in (given, *given.parents) if os.path.exists(path)).resolve()
+    device, stats = path.stat().st_dev, os.statvfs(path)
     mount = str(next(folder for folder in (path, *path.parents) if os.path.ismount(folder)))
-    try:
-        usage, inodes = psutil.disk_usage(str(path)), os.statvfs(path)
-    except OSError:
-        return Disk(name=mount, holds=roles)
-    if inodes.f_flag & os.ST_RDONLY or not usage.total:  # an image is always full, and is no concern
-        return Disk(name=mount, holds=roles)
-    return Disk(
+    used = stats.f_blocks - stats.f_bfree
+    if stats.f_flag & os.ST_RDONLY or not used + stats.f_bavail:  # an image is always full, and is no concern
+        return device, _unknown(mount, f"{mount} is read-only or gives no size")
+    return device, Disk(
         name=mount,
-        holds=roles,
-        percent=usage.percent,
-        inodes_percent=100 * (1 - inodes.f_ffree / inodes.f_files) if inodes.f_files else None,
-        free=usage.free,
-        total=usage.total,
+        percent=round(100 * used / (used + stats.f_bavail), 1),  # as df counts: root's reserve is not ours
+        inodes_percent=100 * (1 - stats.f_ffree / stats.f_files) if stats.f_files else None,
+        free=stats.f_bavail * stats.f_frsize,
+        total=stats.f_blocks * stats.f_frsize,
     )
+
+
+def _unknown(name: str, reason: str) -> Disk:
+    return Disk(name=name, unknown=dict.fromkeys(("percent", "inodes_percent", "free", "total"), reason))

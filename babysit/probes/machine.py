@@ -1,30 +1,79 @@
 """Reads the machine that this process runs on, as it concerns one run."""
 
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import TypeVar
 
 import psutil
 
-from babysit.model.machine import Gpu, Machine
-from babysit.probes.disks import read_disks
-from babysit.probes.nvidia import GpuUnavailable, read_gpus
+from babysit.model.machine import Activity, Gpu, HostMemory, Load, Machine
+from babysit.probes.disks import in_temp, read_disks
+from babysit.probes.gpus import GpuUnavailable, amd, apple, nvidia
+from babysit.probes.gpus.join import join
+from babysit.probes.memory import read_memory
+from babysit.probes.processes import read_usage
+from babysit.probes.timeout import Probe, ProbeTimeout
+
+T = TypeVar("T")
 
 
-def read_machine(pids: Collection[int], env: Mapping[str, str], places: Iterable[tuple[str, str]]) -> Machine:
-    """`pids` and `env` are the job's; `places` are (what it holds, path) pairs."""
-    disks = read_disks([*places, ("temp", env.get("TMPDIR") or "/tmp"), ("root", "/")])
-    try:
-        gpus = read_gpus()
-    except GpuUnavailable as problem:
-        return Machine(disks=disks, unknown={"gpus": str(problem)})
-    return Machine(disks=disks, gpus=tuple(replace(gpu, in_use=_in_use(gpu, pids)) for gpu in gpus))
+def read_machine(
+    pids: Collection[int], env: Mapping[str, str], places: Iterable[tuple[str, str]], logs: Sequence[str] | None = None
+) -> Machine:
+    """`pids` and `env` are the job's; `places` are (what it holds, path) pairs. With `logs`, adds the job's activity.
+
+    Returns within the probes' timeout, whatever hangs.
+    """
+    unknown: dict[str, str] = {}
+    timed_out: list[str] = []
+
+    def outcome(probe: Probe[T], *fields: str) -> T | None:
+        try:
+            return probe.result()
+        except (ProbeTimeout, GpuUnavailable, psutil.Error, OSError, ValueError) as problem:
+            unknown.update(dict.fromkeys(fields, str(problem)))
+            timed_out.extend([probe.what] if isinstance(problem, ProbeTimeout) else [])
+            return None
+
+    kept = list(places)
+    gpu_probe = Probe("the GPU driver", _read_gpus)
+    process_probe = Probe(_processes(pids), lambda: _read_processes(pids))
+    disks, dead_mounts = read_disks([*kept, ("temp", env.get("TMPDIR") or "/tmp"), ("root", "/")])
+    gpus = outcome(gpu_probe, "gpus")
+    memory, load = outcome(process_probe, "memory", "load") or (None, None)
+    ends = env.get("SLURM_JOB_END_TIME", "")
+    return Machine(
+        gpus=gpus and join(gpus, pids, env),
+        disks=disks,
+        memory=memory,
+        load=load,
+        activity=None if logs is None else probe_activity(pids, logs),
+        in_temp=in_temp(kept, env),
+        allocation_ends=int(ends) if ends.isdigit() else None,
+        timed_out=(*timed_out, *dead_mounts),
+        unknown=unknown,
+    )
 
 
-def _in_use(gpu: Gpu, pids: Collection[int]) -> bool | None:
-    if not pids or gpu.processes is None:
-        return None
-    listed = {int(pid) for pid in gpu.processes}
-    if listed.intersection(pids):
-        return True
-    # In a container the driver lists the host's pids, which say nothing about ours.
-    return False if all(map(psutil.pid_exists, listed)) else None
+def probe_activity(pids: Collection[int], logs: Sequence[str]) -> Activity | None:
+    from babysit.probes.activity import read_activity
+
+    with suppress(ProbeTimeout):
+        return Probe(f"the files of {_processes(pids)}", lambda: read_activity(pids, logs)).result()
+    return None
+
+
+def _processes(pids: Collection[int]) -> str:
+    return f"process {min(pids)}" if pids else "the memory counters"
+
+
+def _read_gpus() -> tuple[Gpu, ...]:
+    for maker in (nvidia.read_gpus, amd.read_gpus, apple.read_gpus):
+        if gpus := maker():
+            return tuple(gpus)
+    raise GpuUnavailable("no GPU driver found")
+
+
+def _read_processes(pids: Collection[int]) -> tuple[HostMemory, Load | None]:
+    load, private = read_usage(pids)
+    return read_memory(next(iter(pids), None), private), load

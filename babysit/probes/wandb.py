@@ -6,17 +6,25 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
 from babysit.model.machine import Wandb
+from babysit.probes.processes import open_paths
+from babysit.probes.timeout import Probe, ProbeTimeout
 
 _RUN_FOLDER = re.compile(r"(?:wandb-)?(?P<offline>offline-)?run-(?:\d{8}_\d{6}-)?(?P<id>[^/]+)")
-_LIVE_FILES = ("*.wandb", "files/output.log", "files/wandb-summary.json", "logs/debug-internal.log")
+_LIVE_FILES = ("*.wandb", "files/output.log", "files/wandb-summary.json", "logs/debug*.log")
 
 
 def find_wandb(places: Iterable[Path], pids: Iterable[int], since: float | None, now: float) -> Wandb | None:
     """The folder that the job holds open, else the newest one in `places` that was written after `since`."""
-    parents = {folder for pid in pids for file in _open_files(pid) for folder in Path(file).parents}
+    searched = list(places)
+    with suppress(ProbeTimeout):  # the probe of the volume reports it
+        return Probe(f"W&B's folder in {searched}", lambda: _find(searched, pids, since, now)).result()
+    return None
+
+
+def _find(places: Iterable[Path], pids: Iterable[int], since: float | None, now: float) -> Wandb | None:
+    files = {file for pid in pids for _, file in open_paths(pid) if "wandb" in file}
+    parents = {folder for file in files for folder in Path(file).parents}
     held = {folder for folder in parents if folder.parent.name.lstrip(".") == "wandb"}
     written = {folder: _last_write(folder) for folder in held if _RUN_FOLDER.fullmatch(folder.name)}
     for place in () if written else places:
@@ -36,14 +44,13 @@ def find_wandb(places: Iterable[Path], pids: Iterable[int], since: float | None,
     return Wandb(folder=str(folder), run_id=parts["id"], offline=bool(parts["offline"]), age_s=now - written[folder])
 
 
-def _open_files(pid: int) -> list[str]:
-    with suppress(psutil.Error, OSError):
-        return [file.path for file in psutil.Process(pid).open_files() if "wandb" in file.path]
-    return []
+def live_files(folder: Path) -> list[Path]:
+    """What W&B goes on writing for as long as the process lives."""
+    return [file for pattern in _LIVE_FILES for file in folder.glob(pattern)]
 
 
 def _last_write(folder: Path) -> float:
     with suppress(OSError):
-        files = [file for pattern in _LIVE_FILES for file in folder.glob(pattern)] or list(folder.iterdir())
+        files = live_files(folder) or list(folder.iterdir())
         return max(path.stat().st_mtime for path in files or [folder])
     return 0

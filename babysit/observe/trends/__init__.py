@@ -1,0 +1,1 @@
+"""The parts of a run's history. Times in them are on the run's own clock: see awake.py."""

@@ -1,0 +1,119 @@
+"""When training last advanced, and how long it has been known to pause."""
+
+from dataclasses import dataclass
+
+from babysit.model.snapshot import Run
+from babysit.model.trend import Phase
+from babysit.observe.logfiles import modified
+from babysit.observe.trends.awake import Awake
+
+_METRIC_FILES = (".csv", ".tsv", ".json", ".jsonl")
+_LINES_AN_EPOCH = 4  # a log with no more than these is silent for whole epochs
+_START_TIME_ERROR_S = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Advance:
+    attempt: int
+    count: int
+    activity: int = 0  # an evaluation that moves is progress too
+    epoch: float | None = None
+    logged_at: float  # when the log last advanced, or the attempt began
+    at: float  # when the log or a file did
+    files_written: float | None = None  # by the wall clock
+    underway: bool = False  # this job has been seen to train, in this attempt
+    longest_pause_s: float = 0
+
+
+def text_logs(run: Run) -> list[str]:
+    return [log for log in (run.log, *run.other_logs) if log == run.log or not _is_metric_file(log)]
+
+
+def log_written(run: Run, now: float) -> float | None:
+    """Without metric files: W&B's is written every few seconds, even in a hang."""
+    times = [time for time in map(modified, text_logs(run)) if time is not None] if run.other_logs else []
+    return max(times, default=None if run.log_age_s is None else now - run.log_age_s)
+
+
+def advance_of(before: Advance | None, run: Run, clock: Awake, earliest: float, looked_at: float | None) -> Advance:
+    """`looked_at` is the last look at this job, if there was one. Nothing is dated before `earliest`."""
+    attempt, now = run.attempt, clock.time + clock.lost_s
+    written, files_written = log_written(run, now) or 0, _files_written(run)
+    # A job that appends to an old log has not trained yet, whatever that log says.
+    underway = (
+        attempt.advances > 0 and max(written, files_written or 0) >= (run.job.started_at or 0) - _START_TIME_ERROR_S
+    )
+    longest = before.longest_pause_s if before else 0
+    if before is None or looked_at is None or before.attempt != attempt.number:
+        at = logged_at = clock.dated(written, earliest)
+        if underway and looked_at is None and run.job.started_at and not (run.earlier or "resumed" in attempt.markers):
+            epochs = (run.progress.epoch or 0) - (attempt.first_progress.epoch or 0) + 1
+            longest = max(longest, (written - run.job.started_at) / _pauses(attempt.advances, epochs, run))
+    else:
+        at, logged_at = before.at, before.logged_at
+        underway = before.underway or attempt.advances > before.count
+        if (attempt.advances, attempt.activity) != (before.count, before.activity):
+            at = logged_at = clock.dated(max(written, files_written or 0), earliest)
+            epochs = (run.progress.epoch or 0) - (before.epoch or 0)
+            # It paused at least until the last look; and between rare looks, at least for the mean gap.
+            moves = max(attempt.advances - before.count, attempt.activity - before.activity)
+            mean_gap = (at - before.logged_at) / _pauses(moves, epochs, run)
+            longest = max(longest, looked_at - before.at, mean_gap)
+    if files_written is not None and (before is None or looked_at is None or files_written != before.files_written):
+        if looked_at is not None and before and before.attempt == attempt.number:
+            longest = max(longest, looked_at - before.at)
+        at = max(at, clock.dated(files_written, earliest))
+    return Advance(
+        attempt=attempt.number,
+        count=attempt.advances,
+        activity=attempt.activity,
+        epoch=run.progress.epoch,
+        logged_at=logged_at,
+        at=at,
+        files_written=files_written,
+        underway=underway,
+        longest_pause_s=longest,
+    )
+
+
+def phase_of(run: Run, advance: Advance, *, is_sweep: bool) -> Phase:
+    """The end of one trial is not the end of a sweep, and a job that hangs after an error has not finished."""
+    failed = any(not traceback.trained_after for traceback in run.attempt.tracebacks)
+    this_job = advance.underway or run.attempt.advances == 0
+    if this_job and not is_sweep and not failed and (run.said_finished or _reached_total(run)):
+        return "ending"
+    return "training" if advance.underway else "starting"
+
+
+def _reached_total(run: Run) -> bool:
+    progress = run.progress
+    if run.short_of_total is not False:
+        return False
+    if progress.step is not None and progress.max_steps:
+        return 0 <= progress.max_steps - progress.step <= (run.attempt.first_progress.step == 0)
+    # `Epoch 40/40` may only announce the last epoch; the loss of a log that gives one an epoch concludes it.
+    epochs = run.loss.epochs[-3:] if run.loss else ()
+    return len(set(epochs)) == 3 and epochs[-1] == progress.epoch and not _has_bars(run)
+
+
+def _has_bars(run: Run) -> bool:
+    quote = run.attempt.last_advance.text if run.attempt.last_advance else ""
+    return "%|" in quote and "100%|" not in quote
+
+
+def _pauses(advances: int, epochs: float, run: Run) -> float:
+    by_epoch = run.progress.epoch is not None and advances <= _LINES_AN_EPOCH * epochs
+    return max(min(epochs, advances) if by_epoch else advances, 1)
+
+
+def _is_metric_file(path: str) -> bool:
+    return path.endswith((*_METRIC_FILES, ".wandb")) or "tfevents" in path
+
+
+def _files_written(run: Run) -> float | None:
+    """The newest write to a checkpoint or a metric file."""
+    checkpoints = () if run.checkpoints_unclear and run.attempt.advances else run.checkpoints or ()
+    files = [file for file in run.other_logs if _is_metric_file(file) and "wandb/" not in file]
+    return max(
+        filter(None, [*(checkpoint.modified for checkpoint in checkpoints), *map(modified, files)]), default=None
+    )

@@ -1,0 +1,38 @@
+"""Tells what a job has to say from what W&B prints for as long as the process lives."""
+
+import os
+import re
+import zlib
+from collections.abc import Iterable
+from contextlib import suppress
+
+_TAIL_BYTES = 8192
+_UPLOADED = rb"([\d.]+ ?[KMG]?B) ?(?:of|/) ?[\d.]+ ?[KMG]?B"
+
+
+def last_words(logs: Iterable[str]) -> dict[str, int]:
+    """Digests of each log's last line of its own, and of how much W&B last said that it had uploaded."""
+    words: dict[str, int] = {}
+    for log in logs:
+        for line in _tail(log):
+            if not _is_chatter(line):
+                words[log] = zlib.crc32(line)
+            elif amount := re.search(_UPLOADED, line):
+                words[f"{log} uploaded"] = zlib.crc32(amount[1])
+    return words
+
+
+def ends_in_chatter(log: str) -> bool:
+    return any(map(_is_chatter, _tail(log)[-1:]))
+
+
+def _is_chatter(line: bytes) -> bool:
+    return b"wandb" in line[:80] or b"W&B" in line
+
+
+def _tail(log: str) -> list[bytes]:
+    with suppress(OSError), open(log, "rb") as file:
+        cut = file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
+        lines = file.read(_TAIL_BYTES).splitlines()
+        return [line for line in (lines[1:] if cut and len(lines) > 1 else lines) if line.strip()]
+    return []

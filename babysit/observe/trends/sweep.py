@@ -1,0 +1,28 @@
+"""A sweep as a whole: whether its trials are stored, and how its latest ones ended."""
+
+from itertools import takewhile
+
+from babysit.model.snapshot import Run
+from babysit.model.trend import Sweep
+from babysit.observe.trends.pace import median, trial_durations
+
+
+def sweep_of(run: Run) -> Sweep | None:
+    study = run.attempt.markers.get("study")
+    if study is None and not run.trials:
+        return None
+    in_memory = study is not None and study.groups.get("storage") == "memory"
+    # Optuna makes up a name for a study that was given none, so a restarted script would begin another.
+    nameless = study is not None and (study.groups.get("name") or "").startswith("no-name-")
+    failed = len(list(takewhile(lambda trial: trial.outcome == "failed", reversed(run.trials))))
+    durations = trial_durations(run)
+    failures = [seconds for _, seconds, _ in durations[-failed:]] if failed else []
+    complete = [seconds for _, seconds, outcome in durations if outcome == "complete"]
+    return Sweep(
+        stored=None if study is None else not (in_memory or nameless),
+        in_memory=in_memory,
+        trials=max((trial.number + 1 for trial in run.trials), default=0),
+        failed_in_a_row=failed,
+        failure_s=median(failures) if failures else None,
+        trial_s=median(complete) if complete else None,
+    )

@@ -1,0 +1,83 @@
+"""The running totals by which a job at work is told from one that hangs."""
+
+import os
+import stat
+import time
+import zlib
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from babysit.model.machine import Activity
+from babysit.probes.network import bytes_carried
+from babysit.probes.processes import Role, open_paths, with_roles
+
+_NOT_DATA = ("/dev/", "/proc/", "/sys/", "/memfd:")
+_WANDB_RECORDS = (".wandb", ".log", ".jsonl")
+
+
+def read_activity(pids: Iterable[int], logs: Iterable[str]) -> Activity | None:
+    """What is written to `logs` does not count. None if no process could be read."""
+    chatter = {(status.st_dev, status.st_ino): status.st_size for status in map(_status, logs) if status}
+    cpu: dict[str, tuple[float, float]] = {}
+    read, written, stopped = 0, 0, False
+    files: set[tuple[str, int, int]] = set()
+    sockets: set[int] = set()
+    for process, role in with_roles(pids):
+        with suppress(psutil.Error, OSError), process.oneshot():
+            stopped |= process.status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
+            for descriptor, path in open_paths(process.pid):
+                if path.startswith("socket:["):
+                    sockets.add(int(path[8:-1]))
+                elif _is_data(path, role) and (status := _status(path)) and stat.S_ISREG(status.st_mode):
+                    if descriptor in (1, 2):
+                        chatter.setdefault((status.st_dev, status.st_ino), status.st_size)
+                    elif (status.st_dev, status.st_ino) not in chatter:
+                        files.add((path, status.st_size, _position(process.pid, descriptor)))
+            if role == "service":
+                continue
+            # With what its children used, which is all that shows of those that lived between two readings.
+            cpu[str(process.pid)] = round(sum(process.cpu_times()[:4]), 2), _queued_s(process.pid)
+            if psutil.LINUX:
+                with suppress(ValueError, RuntimeError):  # some sandboxes leave these counters out
+                    counters = process.io_counters()
+                    read, written = read + counters.read_chars, written + counters.write_chars
+    if not cpu:
+        return None
+    return Activity(
+        time=time.monotonic(),
+        cpu=cpu,
+        read=read,
+        written=written - sum(chatter.values()),
+        network=bytes_carried(sockets),
+        files=f"{zlib.crc32(ascii(sorted(files)).encode()):x}",
+        stopped=stopped,
+    )
+
+
+def _is_data(path: str, role: Role) -> bool:
+    """Of what W&B holds open, only the files that it uploads count."""
+    if not path.startswith("/") or path.startswith(_NOT_DATA):
+        return False
+    return not (path.endswith(_WANDB_RECORDS) and (role == "service" or "wandb/" in path))
+
+
+def _status(path: str) -> os.stat_result | None:
+    with suppress(OSError):
+        return os.stat(path)
+    return None
+
+
+def _position(pid: int, descriptor: int) -> int:
+    with suppress(OSError, ValueError, IndexError):
+        return int(Path(f"/proc/{pid}/fdinfo/{descriptor}").read_bytes().split()[1])
+    return 0
+
+
+def _queued_s(pid: int) -> float:
+    """On an overloaded machine a process at work may get next to no CPU time."""
+    with suppress(OSError, ValueError, IndexError):
+        return round(int(Path(f"/proc/{pid}/schedstat").read_bytes().split()[1]) / 1e9, 2)
+    return 0

@@ -1,0 +1,14 @@
+"""Tells time that really passed from time that the machine slept through or that its clock skipped."""
+
+import sys
+import time
+
+
+def clock_offset() -> float:
+    """The wall clock's lead over one that stops in sleep and never jumps. It changes by just such lost time."""
+    return time.time() - time.monotonic()
+
+
+def slept_since_boot() -> float:
+    with_sleep = time.CLOCK_BOOTTIME if sys.platform == "linux" else time.CLOCK_MONOTONIC
+    return max(time.clock_gettime(with_sleep) - time.monotonic(), 0)

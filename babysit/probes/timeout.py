@@ -1,0 +1,55 @@
+"""Runs a reading that may never return, as on a dead NFS mount or a wedged driver."""
+
+import threading
+import time
+from collections.abc import Callable, Hashable
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+TIMEOUT_S = 4.0
+
+_lock = threading.Lock()
+_overdue: dict[Hashable, threading.Thread] = {}
+
+
+class ProbeTimeout(Exception):
+    """Says what did not answer."""
+
+
+class Probe(Generic[T]):
+    """Starts at once, on a thread that does not keep the process alive.
+
+    While an earlier probe of the same `what` still hangs, it fails without starting another or waiting again.
+    """
+
+    def __init__(self, what: str, read: Callable[[], T]) -> None:
+        self.what = what
+        self._deadline = time.monotonic() + TIMEOUT_S
+        self._value: list[T] = []
+        self._error: Exception | None = None
+        self._thread: threading.Thread | None = None
+        with _lock:
+            if what in _overdue and _overdue[what].is_alive():
+                return
+            _overdue.pop(what, None)
+        self._thread = threading.Thread(target=self._run, args=(read,), name=f"probe of {what}", daemon=True)
+        self._thread.start()
+
+    def result(self) -> T:
+        """Raises ProbeTimeout, or whatever the reading raised."""
+        if self._thread:
+            self._thread.join(max(self._deadline - time.monotonic(), 0))
+            if self._error:
+                raise self._error
+            if self._value:
+                return self._value[0]
+            with _lock:
+                _overdue[self.what] = self._thread
+        raise ProbeTimeout(f"{self.what} did not answer within {TIMEOUT_S:g}s")
+
+    def _run(self, read: Callable[[], T]) -> None:
+        try:
+            self._value.append(read())
+        except Exception as problem:
+            self._error = problem

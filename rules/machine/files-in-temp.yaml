@@ -1,0 +1,22 @@
+version: 1
+id: files-in-temp
+severity: warning
+description: |
+  The log or the checkpoints lie in a temp folder, which the system clears at boot or after some days. Where the whole
+  project is there, or the job has ended, this is only a note.
+when: run.machine.in_temp | length > 0
+soften: not run.job.live or run.machine.in_temp.values() | reject("in", run.cwd or "") | list == []
+message: >
+  The run keeps its {{ run.machine.in_temp | join(" and ") }} under {{ run.machine.in_temp.values() | unique | join(" and ") }},
+  which the system clears.
+advice: Copy what you need to a lasting place, and write there next time.
+playbook: report
+tests:
+  - name: the log alone
+    run: {job: {state: alive}, cwd: /home/me/project, machine: {in_temp: {log: /tmp}}}
+    severity: warning
+    says: log under /tmp
+  - name: the whole project
+    run: {job: {state: alive}, cwd: /tmp/project, machine: {in_temp: {log: /tmp, checkpoints: /tmp}}}
+    severity: info
+  - {name: nothing, run: {job: {state: alive}, cwd: /home/me/project}, fires: false}
