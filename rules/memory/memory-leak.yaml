@@ -33,7 +33,7 @@ tests:
     says: [60 MiB a minute, runs out in 2h00m, container's limit]
   - {name: the run ends first, run: {job: {state: alive}, trends: {eta_s: 600, leaks: *leak}}, severity: info}
   - name: a cache may be filling
-    log: "Epoch 1/10: train loss = 0.9"
+    log: "Epoch 1/10: train loss = 0.9\n"
     run: {job: {state: alive}, trends: {leaks: *leak}}
     fires: false
   - name: days left
