@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 from babysit.jobs.backend import Search
-from babysit.jobs.identity import LAUNCH_VARIABLE, identify, this_host
+from babysit.jobs.identity import LAUNCH_VARIABLE, identify, started_at, this_host
 from babysit.jobs.processes import SHELLS, is_helper, is_mine, launch_of, output_file, written_files
 from babysit.model.errors import BabysitError
 from babysit.model.job import Found, Handle
@@ -85,7 +85,7 @@ def _describe(process: psutil.Process, mine: list[psutil.Process], ourselves: se
         handle=Handle(
             host=this_host(),
             root=identity,
-            started_at=root.create_time(),
+            started_at=started_at(root),
             launch_id=launch.env.get(LAUNCH_VARIABLE),
         ),
         launch=launch,

@@ -1,6 +1,8 @@
 """Tells one process from a later one with the same pid, and this host from another."""
 
 import os
+import sys
+import time
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -22,6 +24,13 @@ def start_time(pid: int) -> float | None:
         return None if process.status() == psutil.STATUS_ZOMBIE else process.create_time()
     except (OSError, IndexError, psutil.Error):
         return None
+
+
+def started_at(process: psutil.Process) -> float:
+    """By the wall clock. psutil's own answer is up to a second early on Linux, whose boot time is in whole seconds."""
+    if sys.platform == "linux" and (ticks := start_time(process.pid)) is not None:
+        return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + (ticks + 1) / os.sysconf("SC_CLK_TCK")
+    return process.create_time()
 
 
 def identify(pid: int, *, helper: bool = False) -> ProcessId | None:

@@ -12,8 +12,8 @@ _CHANGED_ALREADY = "changed before it was first seen"
 
 def fingerprints(files: Iterable[str], launched_at: float | None = None) -> dict[str, str]:
     """A file written after `launched_at` is not what the job loaded, so nothing will ever match it."""
-    # A process's start time is known only to about a second.
-    late = {file for file in files if launched_at and (modified(file) or 0) > launched_at + 2}
+    # The interpreter reads its script a moment after it starts, and file servers have clocks of their own.
+    late = {file for file in files if launched_at and (modified(file) or 0) > launched_at + 0.5}
     return {file: _CHANGED_ALREADY if file in late else _digest(file) for file in files}
 
 

@@ -1,10 +1,8 @@
 """Decides which runs a project has: live jobs, remembered runs, and else its newest training log."""
 
 import glob
-import io
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from pathlib import Path
@@ -13,17 +11,16 @@ from babysit.config.project import Project
 from babysit.jobs.backend import Backend, Search
 from babysit.launch.infer import infer
 from babysit.logs.prefilter import Patterns
-from babysit.logs.reader import LogReader
 from babysit.model.config import Config, RunConfig
-from babysit.model.errors import BabysitError, NoRunError
+from babysit.model.errors import NoRunError
 from babysit.model.job import Found
 from babysit.model.log import Digest
 from babysit.model.record import RunRecord
-from babysit.observe.logfiles import candidate_logs, modified
+from babysit.observe.logfiles import candidate_logs, is_metric_name, modified
+from babysit.observe.sample import sample
 from babysit.observe.scope import Scope
 from babysit.state.store import Store
 
-_SAMPLE_BYTES = 32_768
 _MOST_SAMPLED = 30
 _SAME_RUN_S = 0.25  # a file that fell silent together with a run is another output of that run
 
@@ -74,7 +71,7 @@ class Discovery:
         if not targets:
             raise NoRunError(
                 f"no training run found in {', '.join(map(str, scope.folders or [scope.root]))}: no process of yours "
-                "writes a log there, and no .log, .txt, .out or .err file shows training. "
+                "writes a log there, and no log or metric file shows training. "
                 "Name a log (`babysit check FILE`) or start one (`babysit run -- COMMAND`)"
             )
         return _with_distinct_names(list({target.id: target for target in targets}.values()))
@@ -120,6 +117,8 @@ class Discovery:
             return current
         newest = self._newest_log(scope, records)
         last_write = max((modified(target.log) or 0 for target in current), default=0)
+        if newest and current and is_metric_name(newest.name):
+            return current  # a run's metric file is usually newer than its log
         if newest and (modified(newest) or 0) > last_write + _SAME_RUN_S:
             current = [target for target in current if records[target.id].handle]
             current.insert(0, self._for_log(newest, [], list(records.values())))
@@ -178,20 +177,9 @@ class Discovery:
         """The start and the end of a file, read as a log. Once it has shown training, it is not read again."""
         stamp, digest = self._samples.get(log, (None, None))
         if stamp != modified(log) and not (digest and digest.shows_training):
-            digest = None
-            with suppress(OSError, BabysitError):
-                digest = LogReader(self._patterns, self._project.config.read).read_stream("", io.BytesIO(_ends(log)))
+            digest = sample(log, self._patterns, self._project.config.read)
             self._samples[log] = modified(log), digest
         return digest
-
-
-def _ends(log: Path) -> bytes:
-    if not log.is_file():
-        return b""
-    with log.open("rb") as file:
-        head = file.read(_SAMPLE_BYTES)
-        file.seek(max(log.stat().st_size - _SAMPLE_BYTES, len(head)) // 2 * 2)
-        return head + file.read(_SAMPLE_BYTES)
 
 
 def is_job_of(record: RunRecord, found: Found) -> bool:

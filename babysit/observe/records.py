@@ -45,13 +45,8 @@ def synchronise(record: RunRecord | None, target: Target, backends: Mapping[str,
 
 
 def started_afresh(record: RunRecord) -> RunRecord:
-    """The record for a job that somebody else has started on the same log. Only the history stays."""
-    reason = "somebody else started the job meanwhile"
-    actions = tuple(
-        replace(action, outcome="failed", reason=reason) if action.outcome == "pending" else action
-        for action in record.actions
-    )
-    return RunRecord(id=record.id, name=record.name, log=record.log, actions=actions, issues=record.issues)
+    """The record for a new job on the same log. The event log and the issue files keep the old one's story."""
+    return RunRecord(id=record.id, name=record.name, log=record.log, issues=record.issues)
 
 
 def launch_of(record: RunRecord, config: RunConfig, root: Path) -> Launch | None:

@@ -37,10 +37,7 @@ class Case:
 
     @property
     def relaunches(self) -> list[Action]:
-        """The actions that started the job again since the user last started it."""
-        return [
-            action for action in self.record.actions if action.command and action.time >= (self.record.began_at or 0)
-        ]
+        return [action for action in self.record.actions if action.command]
 
     def update(self, **changes: Any) -> None:
         """Saves at once: what comes next may rely on it having been written."""

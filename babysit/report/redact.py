@@ -10,7 +10,7 @@ HIDDEN = "[redacted]"
 
 _SECRET_WORD = (
     r"(?:api[_-]?key|access[_-]?key|private[_-]?key|secret(?:[_-]?key)?|passw(?:or)?d|passphrase|credentials?"
-    r"|(?:wandb|auth|license)[_-]?key|(?<!pad_)(?<!eos_)(?<!bos_)(?<!unk_)(?<!per_)token|authorization)"
+    r"|(?:wandb|auth|license)[_-]?key|(?<!pad_)(?<!eos_)(?<!bos_)(?<!unk_)(?<!per_)(?<!/)(?<!per )token|authorization)"
 )
 _SHAPES = (
     rf"(?i)({_SECRET_WORD}['\"]?\s*[=:]\s*(?:(?:bearer|basic) )?)(?!None\b|null\b|true\b|false\b|\[redacted)"

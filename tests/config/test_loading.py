@@ -38,7 +38,7 @@ def verdict(project, log):
         ("rule_dirs: [nowhere]", ":1: .*no folder 'nowhere'"),
         ("version: 2", ":1: format version 2 needs a newer babysit"),
         ("- a list", ":1: expected keys with values"),
-        ("a: " + "[" * 100_000, "nested more than"),
+        ("a: " + "[" * 100_000, "nest(ed more than|ing depth)"),
         (
             "a: &a [1,1,1,1,1,1,1,1,1]\n"
             + "".join(f"{b}: &{b} [{f'*{a},' * 9}]\n" for a, b in zip("abcdefghi", "bcdefghij", strict=True)),

@@ -7,7 +7,10 @@ from markdown_it import MarkdownIt
 from babysit.report.issues import with_entries, with_status
 from babysit.report.redact import clean
 
-HOSTILE = "{{ 7*7 }} $(touch x) <script>a</script> [b](http://c) ``` `<i>` \\`<b>\\` --- ../../up \x1b]0;title\x07\x1b[2J\x9b status: resolved"
+HOSTILE = (
+    "{{ 7*7 }} $(touch x) <script>a</script> [b](http://c) ``` `<i>` \\`<b>\\` "
+    " --- ../../up \x1b]0;title\x07\x1b[2J\x9b status: resolved"
+)
 
 
 def test_hostile_log_text_and_names_are_inert_in_every_output(workspace):
