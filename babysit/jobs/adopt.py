@@ -16,6 +16,8 @@ from babysit.model.job import Found, Handle
 
 # They read or pass on a log, or merely run the job; none of them is the job.
 _PLUMBING = SHELLS | {"tee", "cat", "grep", "sed", "awk", "ts", "tail", "less", "sleep", "time", "timeout", "make"}
+_SYSTEM_FOLDERS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin")
+_RUNNER = re.compile(r"(?i)python|pypy|rscript|julia|java|lua|uv$|mpi|orterun|srun|singularity|apptainer|docker|podman")
 _TEXT_LOG = re.compile(r".*\.(log|txt|out|err)")
 
 
@@ -24,12 +26,15 @@ def find_jobs(search: Search) -> list[Found]:
     if search.pid is not None:
         return [_named_job(search.pid, mine)]
     ourselves = {os.getpid(), *(parent.pid for parent in psutil.Process().parents())}
+    our_outputs = {output_file(psutil.Process(), number, []) for number in (1, 2)} - set(map(str, search.logs))
     jobs: dict[int, Found] = {}
     for process in mine:
         with suppress(psutil.Error, OSError):
             if process.pid in ourselves or not _is_nearby(process, search) or not _could_be_job(process):
                 continue
-            jobs[process.pid] = _describe(process, mine, ourselves)
+            found = _describe(process, mine, ourselves)
+            if found.launch.log not in our_outputs:
+                jobs[process.pid] = found
     return [job for pid, job in jobs.items() if not _is_part_of_another(pid, job, jobs)]
 
 
@@ -62,10 +67,14 @@ def _is_nearby(process: psutil.Process, search: Search) -> bool:
 
 
 def _could_be_job(process: psutil.Process) -> bool:
+    """Any tool may inherit a file that shows training as its output, so a system program must be a known runner."""
     command = process.cmdline()
     if not command or process.name() in _PLUMBING or is_helper(process):
         return False
-    return "babysit" not in (Path(word).name for word in command[:3])
+    if any(Path(word).name == "babysit" or re.fullmatch(r"babysit(\.\w+)+", word) for word in command[:3]):
+        return False
+    program = Path(process.exe())
+    return str(program.parent) not in _SYSTEM_FOLDERS or _RUNNER.match(program.name) is not None
 
 
 def _describe(process: psutil.Process, mine: list[psutil.Process], ourselves: set[int]) -> Found:

@@ -27,6 +27,10 @@ class ShapeError(ValueError):
         self.path = path
 
 
+class UnknownKey(ShapeError):
+    pass
+
+
 @cache
 def keyed_fields(cls: type) -> dict[str, "dataclasses.Field[Any]"]:
     return {field.name.rstrip("_"): field for field in dataclasses.fields(cls)}
@@ -115,7 +119,7 @@ def _decode_class(cls: Any, data: Any, path: KeyPath) -> Any:
     given, fields = _mapping(data, path), keyed_fields(cls)
     for key in given:
         if key not in fields:
-            raise ShapeError((*path, key), f"unknown key '{key}'{suggest(key, fields)}")
+            raise UnknownKey((*path, key), f"unknown key '{key}'{suggest(key, fields)}")
     for key, field in fields.items():
         if key not in given and is_required(field):
             raise ShapeError(path, f"missing key '{key}'")

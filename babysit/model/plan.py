@@ -63,6 +63,7 @@ class Plan:
     rollback: Rollback | None = None
     set_aside_after: float | None = None  # checkpoints written later are moved out of the script's sight
     by_hand: bool = False
+    edited: tuple[str, ...] = ()  # code that somebody changed since the last launch
     made_at: float = 0
     changes: Changes = field(default_factory=dict)
     lr_scale: float | None = None  # the new rate, as a multiple of the run's original one

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from fnmatch import fnmatch
@@ -22,6 +23,9 @@ from babysit.observe.scope import Scope
 from babysit.state.store import Store
 
 _MOST_SAMPLED = 30
+_OUR_OWN_WORDS = (
+    r'(# )?(HEALTHY|NEEDS ATTENTION|ACTION TAKEN|RUN COMPLETE|UNKNOWN) \||babysit: |action: |tried: | *> |\{"schema": '
+)
 _SAME_RUN_S = 0.25  # a file that fell silent together with a run is another output of that run
 
 
@@ -171,6 +175,8 @@ class Discovery:
     def _shows_training(self, log: Path, *, strictly: bool = False) -> bool:
         """A log that only shows a failure counts, unless `strictly`: the job may have died before its first step."""
         digest = self._sample(log)
+        if digest and digest.attempt.last_advance and re.match(_OUR_OWN_WORDS, digest.attempt.last_advance.text):
+            return False
         return digest is not None and (digest.shows_training or (not strictly and bool(digest.attempt.hits)))
 
     def _sample(self, log: Path) -> Digest | None:

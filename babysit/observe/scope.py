@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from babysit.config.project import CONFIG_NAMES
@@ -32,7 +33,9 @@ def resolve_scopes(paths: Sequence[str] = (), pid: int | None = None, job_id: st
         Scope(
             root=root,
             logs=tuple(path for path in inside if not path.is_dir()),
-            folders=tuple(path for path in inside if path.is_dir() and path != root),
+            folders=tuple(
+                path for path in inside if path.is_dir() and path != root and (paths or not _holds_code(path))
+            ),
             pid=pid,
             job_id=job_id,
         )
@@ -43,20 +46,26 @@ def resolve_scopes(paths: Sequence[str] = (), pid: int | None = None, job_id: st
 def project_root(path: Path) -> Path:
     """The nearest folder that babysit was used in; else the working directory, if `path` is a mere part of it."""
     folder = path if path.is_dir() else path.parent
-    for candidate in (folder, *folder.parents):
+    cwd = Path.cwd()
+    for candidate in _enclosing(folder, cwd):
         if any(os.path.exists(candidate / name) for name in (FOLDER, *CONFIG_NAMES)):
             return candidate
-        if _holds_code(candidate) or candidate.parent in (Path.home(), Path(candidate.anchor)):
-            break
-    cwd = Path.cwd()
     if folder.is_relative_to(cwd) and not _holds_code(folder) and (_holds_code(cwd) or not path.is_dir()):
         return cwd
     return folder
 
 
-def _holds_code(folder: Path) -> bool:
-    from itertools import islice
+def _enclosing(folder: Path, cwd: Path) -> list[Path]:
+    """Upward to the root of the git repository, or else to the first folder that holds code."""
+    shared = (Path.home(), Path("/tmp"), Path("/"))
+    chain = [folder, *(parent for parent in folder.parents if parent not in shared or parent == cwd)]
+    top = next((place for place in chain if os.path.exists(place / ".git")), None) or next(
+        filter(_holds_code, chain), chain[-1]
+    )
+    return chain[: chain.index(top) + 1]
 
+
+def _holds_code(folder: Path) -> bool:
     try:
         with os.scandir(folder) as entries:
             return any(entry.name.endswith((".py", ".git")) for entry in islice(entries, 1000))

@@ -40,7 +40,7 @@ def open_issue(case: Case, incident: str, finding: Finding) -> str | None:
 
 
 def record_action(case: Case, action: Action, files: list[str]) -> None:
-    if action.issue:
+    if action.issue and (action.outcome != "reported" or action.notes):
         when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(action.time))
         entry = f"{when}: {describe_action(action).removesuffix(f'; see {action.issue}')}"
         entry = entry.removesuffix(f": see {action.issue}")

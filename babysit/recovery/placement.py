@@ -41,6 +41,7 @@ def files_touched(case: Case, plan: Plan) -> list[str]:
     """What a repair copied and moved, in words."""
     back = plan.rollback
     entries = [f"{path}: an edited copy" for path in (plan.launch.files if plan.launch else ()) if plan.id in path]
+    entries += [f"{path}: edited since the failed launch, not by babysit" for path in plan.edited]
     if back and back.staged:
         patch = f", with the learning rate multiplied by {back.lr_factor:.4g}" if back.lr_factor != 1 else ""
         entries.append(f"{back.resume_path if back.exact else back.staged}: a copy of {back.source.origin}{patch}")

@@ -17,6 +17,7 @@ from babysit.model.job import Launch
 from babysit.model.plan import Plan
 from babysit.model.playbook import PickCheckpoint, Playbook, SetKnob, Start, Step, Stop, Verify, WriteIssue
 from babysit.model.units import format_duration
+from babysit.observe.code import changed_files
 from babysit.recovery import guards, incidents
 from babysit.recovery.blowup import is_climbing
 from babysit.recovery.case import Case
@@ -103,7 +104,9 @@ class Responder:
             return
         self._abandon(case, "it was restarted by hand")
         case.update(stopped_by=None)
-        self._run(case, replace(plan, incident=cause.rule if cause else None))
+        self._run(
+            case, replace(plan, incident=cause.rule if cause else None, edited=tuple(changed_files(case.record.code)))
+        )
 
     def stop(self, case: Case, who: str, how: Stop, *, success: bool = False) -> None:
         """The intent is saved first, so that no babysit restarts the job from here on."""
@@ -114,6 +117,8 @@ class Responder:
         if case.verdict.state != "finished" or case.run.job.live:
             case.update(**{"ended_well" if success else "stopped_by": who})
         self._abandon(case, f"it was stopped by {who}")
+        if not (case.job_now().live or case.run.job.pids):
+            return
         stop_file = Path(case.run.cwd or ".", "STOP")
         asks = how.polite and case.run.recipe.knows_stop_file and not stop_file.exists()
         plan = Plan(id=_new_id(), playbook="stop", steps=(Step(stop=how),), by_hand=True, notes=(f"by {who}",))

@@ -11,7 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from babysit.model.codec import ShapeError, decode, encode
+from babysit.model.codec import ShapeError, UnknownKey, decode, encode
+from babysit.model.errors import BabysitError
 from babysit.model.record import RunRecord
 from babysit.state.files import DamagedFile, read_state, write_state
 
@@ -66,7 +67,6 @@ class RunFolder:
         self.path = path
         self.kept = path / "kept"
         self.events = path / "events.jsonl"
-        self.damaged = False
 
     def receipt(self, launch_id: str) -> Path:
         return self.path / "launches" / launch_id
@@ -92,8 +92,11 @@ class RunFolder:
             try:
                 if (data := read_state(self.path / name)) is not None:
                     return decode(RunRecord, data)
-            except (DamagedFile, ShapeError):
-                self.damaged = True
+            except (DamagedFile, ShapeError) as problem:
+                if isinstance(problem, UnknownKey):
+                    raise BabysitError(
+                        f"{self.path / name} was written by a newer babysit; upgrade to read it"
+                    ) from None
         return None
 
     def save(self, record: RunRecord) -> None:

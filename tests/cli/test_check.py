@@ -132,3 +132,24 @@ def test_rules_can_be_listed_explained_and_tested(workspace):
         row["id"] for row in json.loads(workspace.babysit("rules", "list", "--format", "json").stdout)
     ]
     assert "celsius = 85" in workspace.babysit("explain", "gpu-hot").stdout
+
+
+def test_tools_that_merely_inherit_a_log_or_a_report_are_not_runs(workspace):
+    job = live_run(workspace)
+    workspace.start("tail", "-f", "output/anything.txt", log="copy.md")
+    workspace.write("report.said", workspace.babysit("check", "-v").stdout.splitlines()[0])
+    workspace.write("agent.py", SPEAK_THEN_WAIT)
+    workspace.start(sys.executable, "agent.py", "report.said", log="shell.md")
+    workspace.wait_for_text("shell.md", "epoch 7")
+    workspace.wait_for_text("copy.md", "Epoch 7")
+    assert [run["pid"] for run in workspace.check()["runs"]] == [job.pid]
+
+
+def test_a_subfolder_of_the_repository_sees_the_projects_runs(workspace):
+    job = live_run(workspace)
+    workspace.write(".git/HEAD", "")
+    workspace.write("src/model.py", "")
+    workspace.check()
+    workspace.root /= "src"
+    runs, workspace.root = workspace.check()["runs"], workspace.root.parent
+    assert [run["pid"] for run in runs] == [job.pid]
