@@ -39,7 +39,7 @@ def command(
     \b
     Examples:
       babysit wait --timeout 9m
-      babysit wait --until end && python evaluate.py
+      babysit wait --until end --format json
     """
     try:
         with closing(Waiter(resolve_scopes(paths, pid, job_id), until, timeout)) as waiter:

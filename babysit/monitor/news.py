@@ -79,8 +79,9 @@ class News:
             if key not in cursor.findings or not cursor.findings[key].logged:
                 self._raised(finding, now, logged=False)
         if entry.run.lost_supervisor and launch is not None and cursor.supervised_launch == launch:
-            self._orphaned = True
-        cursor.supervised_launch = launch if supervised else None
+            self._orphaned, cursor.supervised_launch = True, None
+        elif supervised:
+            cursor.supervised_launch = launch
         self._ended = ended
 
     @property
@@ -115,12 +116,13 @@ class News:
 
     def _mark_over(self, event: Event) -> None:
         findings, relaunched = self._cursor.findings, event.event == "run_started"
+        resolved = ":".join(filter(None, (event.data.get("rule"), event.data.get("subject"))))
         for key, told in findings.items():
             if not told.logged:
                 continue
             if relaunched and told.severity == "critical":
                 findings[key] = replace(told, over_at=0)  # the same failure of another launch is never a flicker
-            elif not relaunched and told.over_at is None and key.partition(":")[0] == event.data["rule"]:
+            elif key == resolved and told.over_at is None:
                 findings[key] = replace(told, over_at=event.time)
         if relaunched:
             self._cursor.ended = False

@@ -46,11 +46,13 @@ def condition(entry: RunReport) -> str | None:
     run, state = entry.run, entry.verdict.state
     if entry.problem:
         return entry.problem
+    if entry.repairing and state != "stalled":
+        return None  # the job is between two states
     if state == "stopped":
         who = run.stopped_by or entry.verdict.cause
         return f"stopped{' early' if run.short_of_total else ''}" + (f" ({who})" if who else "")
     if state == "finished":
-        return f"ended by {run.ended_well}" if run.ended_well else None
+        return f"ended by {run.ended_well}" if run.ended_well else state
     if state in ("failed", "stalled"):
         return state
     if run.job.state in ("pending", "suspended"):
@@ -76,7 +78,7 @@ def _joined(parts: list[_Part], keep: int) -> str:
 def _parts(report: Report, width: int) -> Iterator[_Part]:
     """`width` bounds each part whose length is up to the user."""
     entries = report.runs
-    yield _Part(_opening(report))
+    yield _Part(opening := _opening(report))
     if isinstance(report, WaitReport) and report.woke_for is None:
         yield _Part("wait timed out")
     findings = [finding for entry in entries for finding in entry.verdict.findings if finding.severity != "info"]
@@ -86,7 +88,7 @@ def _parts(report: Report, width: int) -> Iterator[_Part]:
     if outcomes := [outcome for entry in entries if (outcome := _outcome(entry))]:
         yield _Part(listed(outcomes, width))
     if len(entries) == 1:
-        if said := condition(entries[0]):
+        if (said := condition(entries[0])) and (opening, said) != ("RUN COMPLETE", "finished"):
             yield _Part(clip(one_line(said), width))
         yield from _readings(entries[0].run)
     else:
@@ -131,7 +133,7 @@ def _overview(entries: tuple[RunReport, ...], width: int) -> Iterator[_Part]:
     yield _Part(f"{len(entries)} runs: {listed((f'{count} {state}' for state, count in states.items()), width)}")
     for entry in sorted(entries, key=lambda entry: entry.status == "ok")[:_MOST_RUNS]:
         readings = [part.text for part in _readings(entry.run) if part.rank == _PROGRESS][-2:]
-        said = condition(entry) or ", ".join(readings) or entry.verdict.state
+        said = ", ".join(filter(None, [condition(entry), *readings])) or entry.verdict.state
         yield _Part(f"{clip(one_line(entry.run.name), 30, keep_end=0.5)}: {clip(one_line(said), width)}", _READING)
 
 

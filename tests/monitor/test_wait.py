@@ -172,9 +172,13 @@ def test_an_earlier_job_on_the_same_log_is_no_news(project):
 
 def test_losing_the_supervisor_wakes_it_once(project):
     supervise(project, hold=5)
-    assert woke_for(timeout=0) is None
-    os.kill(record(project).supervisor.root.pid, signal.SIGKILL)
-    assert "supervisor gone" in babysit.wait(timeout=120).text
+    project.wait_for_text("train.log", "step 4/")
+    with closing(Waiter([Scope(root=project.root)], timeout_s=120)) as waiter:
+        assert [waiter.poll(), waiter.poll()] == [None, None]
+        os.kill(record(project).supervisor.root.pid, signal.SIGKILL)
+        report = waiter.wait()
+        waiter.commit()
+    assert (report.woke_for, report.runs[0].run.lost_supervisor) == ("problem", True)
     assert woke_for(timeout=0) is None
 
 

@@ -88,6 +88,7 @@ def test_a_crowded_healthy_line_still_names_what_matters(count):
         (entry(replace(RUN, job=Job(state="gone", stopped_by="Ctrl-C")), "stopped"), "RUN COMPLETE | stopped early (C"),
         (entry(replace(RUN, attempt=Attempt()), "starting"), "HEALTHY | starting, no progress seen yet"),
         (entry(replace(RUN, job=Job(state="pending", reason="Priority")), "starting"), "HEALTHY | queued (Priority)"),
+        (entry(DEAD, "finished", [replace(NAN, severity="warning")]), "NEEDS ATTENTION | loss-nan | finished |"),
         (entry(DEAD, "failed", silenced=(NAN,)), "NEEDS ATTENTION | failed |"),
         (entry(DEAD, "unknown", problem="it ran on gpu7"), "UNKNOWN | it ran on gpu7"),
     ],
