@@ -2,17 +2,19 @@
 
 import csv
 import re
-from itertools import islice
+import unicodedata
+from functools import partial
+from itertools import takewhile
 
 from babysit.metricfiles.lines import LineFormat, decoded, whole_lines
 from babysit.metricfiles.rows import Row, row_of
 
-_DELIMITERS = ",;\t|"
+_DELIMITERS = ";\t|,"  # a comma may be a decimal one, so it is tried last
 _MOST_TITLES = 12
 _SAMPLED = 40
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "none", "null", "-", "--"})
 _WRAPPED = re.compile(r"(?:tensor|np\.float\d+)\(([^,()]+)(?:,[^()]*)?\)|\[([^,]+)\]|(.+)%|'(.+)")
-_GROUPING = re.compile(r"(?<=\d)[ \u00a0\u202f'’](?=\d{3}(?!\d))")
+_GROUPING = re.compile(r"(?<=\d)[ '’](?=\d{3}(?!\d))")
 _THOUSANDS = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:[{mark}]\d{{3}})+(?:[^\d{mark}]\d+)?") for mark in ",."}
 _DECIMAL = {mark: re.compile(rf"[-+]?\d*[{mark}]\d+(?:[eE][-+]?\d+)?") for mark in ",."}
 
@@ -36,7 +38,7 @@ class Table(LineFormat):
             return None
         values = [_value(cell, self._decimal_comma) for cell in cells]
         if not any(isinstance(value, float) for value in values):
-            if len(set(names).intersection(_names(text, self._delimiter)) - {""}) < 2:
+            if _is_below(names, _names(text, self._delimiter)):
                 return None
             self.memo = text
             return Row()
@@ -46,19 +48,30 @@ class Table(LineFormat):
 
 
 def recognise(head: bytes, is_all: bool) -> Table | None:
-    """A header, perhaps under a title, and then next to nothing but rows of numbers."""
+    """A header, perhaps under a title or above a row of units, and then next to nothing but rows of numbers."""
     lines = whole_lines(head, is_all, _MOST_TITLES + _SAMPLED)
-    for at, header in enumerate(lines[:_MOST_TITLES]):
-        for delimiter in sorted(filter(header.__contains__, _DELIMITERS), key=header.count, reverse=True):
-            names = _names(header, delimiter)
-            if sum(map(bool, names)) < 2 or any(isinstance(_value(name, False), float) for name in names):
-                continue
-            below = (_cells(line, delimiter) for line in lines[at + 1 :])
-            rows = list(islice((cells for cells in below if any(cells) and cells != names), _SAMPLED))
-            fitting = [_fits(cells, len(names)) for cells in rows]
-            if rows and fitting[0] and fitting[:-1].count(False) <= max(len(rows) // 5, 1):
-                return Table(_end_of(header, head), header, delimiter, _has_decimal_commas(rows, delimiter))
+    for delimiter in _DELIMITERS:
+        rows = (_cells(line, delimiter) for line in lines)
+        headers: list[tuple[list[str], str]] = []
+        for line, cells in zip(lines[:_MOST_TITLES], rows, strict=False):
+            if _is_header(cells):
+                headers.append((cells, line))
+            elif above := [header for header in headers if _fits(cells, len(header[0]))]:
+                names, header = max(above, key=lambda header: len(set(header[0]) - {""}))
+                body = [cells, *takewhile(partial(_is_below, names), filter(any, rows))]
+                if sum(not _fits(row, len(names)) for row in body[:-1]) <= max(len(body) // 5, 1):
+                    return Table(_end_of(header, head), header, delimiter, _has_decimal_commas(body, delimiter))
+                break
     return None
+
+
+def _is_header(cells: list[str]) -> bool:
+    return sum(map(bool, cells)) > 1 and not any(isinstance(_value(cell, False), float) for cell in cells)
+
+
+def _is_below(names: list[str], cells: list[str]) -> bool:
+    """False for the header again, or a new version of it."""
+    return len(set(names).intersection(cells) - {""}) < 2
 
 
 def _end_of(header: str, head: bytes) -> int:
@@ -105,6 +118,7 @@ def _value(cell: str, decimal_comma: bool) -> float | str | None:
             pass
     if cell.lower() in _MISSING:
         return None
+    cell = cell if cell.isascii() else unicodedata.normalize("NFKC", cell)
     wrapped = _WRAPPED.fullmatch(cell)
     text = _GROUPING.sub("", wrapped[wrapped.lastindex or 0] if wrapped else cell).replace("\u2212", "-").strip()
     grouping = "." if decimal_comma else ","

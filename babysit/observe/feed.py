@@ -5,11 +5,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from itertools import pairwise
 from pathlib import Path
 from typing import BinaryIO
 
-from babysit.logs.fields import rises, role_of
+from babysit.logs.fields import loss_rank, rises, role_of, words_of
+from babysit.logs.pace import Pace
 from babysit.logs.tally import Tally
 from babysit.metricfiles.reader import Cursor, open_regular, read_rows
 from babysit.metricfiles.rows import Row, is_evaluation
@@ -19,18 +19,14 @@ from babysit.model.units import format_number
 
 _MOST_SERIES = 64
 _MOST_OTHER_SERIES = 16
-_MOST_PACE_MARKS = 120
 _SHOWN_VALUES = 8
 
 # In order of preference, without punctuation or a prefix such as `train/`.
-_STEPS = ("globalstep", "step", "steps", "optimizerstep", "numupdates", "update", "iteration", "iter", "itr", "it")
+_STEPS = ("globalstep", "step", "optimizerstep", "numupdates", "update", "iteration", "iter", "itr", "it")
 _EPOCHS = ("epoch", "currentepoch", "ep")
 _MAX_STEPS = ("maxsteps", "totalsteps", "maxiters")
 _MAX_EPOCHS = ("maxepochs", "numtrainepochs", "numepochs", "totalepochs")
 _COUNTERS = frozenset((*_STEPS, *_EPOCHS, *_MAX_STEPS, *_MAX_EPOCHS))
-_WORDS_OF_A_TOTAL = frozenset(
-    {"loss", "losses", "train", "training", "tr", "total", "step", "batch", "iter", "current", "metrics"}
-)
 
 
 @dataclass(frozen=True)
@@ -57,8 +53,7 @@ class Course:
     last_advance: Evidence | None = None
     finished: Evidence | None = None
     began_at: float | None = None
-    marks: list[tuple[float, float]] = field(default_factory=list)  # time and position, thinned evenly
-    longest_gap_s: float | None = None
+    pace: Pace = field(default_factory=Pace)
 
 
 @dataclass
@@ -113,23 +108,20 @@ class Feed:
             progress, first = replace(progress, step=None, max_steps=None), replace(first, step=None)
             series = {name: replace(one, steps=(None,) * len(one.steps)) for name, one in series.items()}
         evaluations = [name for name, one in series.items() if one.role == "eval_loss"]
-        marks = course.marks
         return Attempt(
             last_line=self.cursor.line or 0,
             progress=progress,
             first_progress=first,
             advances=self.advances,
+            activity=self.advances + sum(one.count for one in series.values() if one.role in ("eval_loss", "metric")),
             last_advance=course.last_advance,
             series=series,
             train_loss_name=course.loss_name,
-            eval_loss_name=min(evaluations, key=lambda name: (series[name].count < 2, _qualifiers(name)), default=None),
+            eval_loss_name=min(evaluations, key=lambda name: (series[name].count < 2, _precedence(name)), default=None),
             markers={"finished": Hit(evidence=course.finished)} if course.finished else {},
-            pace=tuple(
-                (later[0] - marks[0][0], (later[0] - earlier[0]) / (later[1] - earlier[1]))
-                for earlier, later in pairwise(marks)
-            ),
+            pace=course.pace.points(),
             pace_unit="epoch" if progress.step is None else "step",
-            longest_gap_s=course.longest_gap_s,
+            longest_gap_s=course.pace.longest_gap,
         )
 
     def _take(self, row: Row, lens: Lens, phase: str | None) -> tuple[bool, bool]:
@@ -172,10 +164,8 @@ class Feed:
         course.first_progress = course.first_progress or course.trained_to
         position = at.epoch if at.step is None or course.steps_restart else at.step
         if row.time:
-            if course.began_at and self.trained_at and not row.after_gap:
-                course.longest_gap_s = max(course.longest_gap_s or 0, row.time - self.trained_at)
             course.began_at = course.began_at or row.time
-            _mark(course.marks, row.time, position)
+            course.pace.take(row.time, position or 0, row.after_gap)
         self.advances += 1
         self.trained_at, self.timed = row.time or self.written, row.time is not None
 
@@ -192,7 +182,7 @@ def _split(row: Row, reading: Reading, phase: str | None) -> tuple[Progress, dic
         if kind not in _COUNTERS:
             if row.axis is not None and name.startswith("epoch_") and role_of(name[6:]) != "other":
                 name, axis_is_epoch = name[6:], True  # as Keras files them
-            values[f"{phase}/{name}" if phase and not _evaluates(name) else name] = value
+            values[f"{phase}/{name}" if phase and not any(map(is_evaluation, words_of(name))) else name] = value
         elif 0 <= value < 1e18 and (kind not in counters or name in (reading.step, reading.epoch)):
             counters[kind] = value
     step, epoch, max_steps, max_epochs = (
@@ -218,14 +208,14 @@ def _main_loss(course: Course, values: dict[str, float], reading: Reading) -> st
     if reading.train_loss in values or (reading.train_loss and course.loss_name == reading.train_loss):
         return reading.train_loss if reading.train_loss in values else None
     names = [name for name in values if name != reading.eval_loss and _is_train_loss(name)]
-    best = min(names, key=_qualifiers, default=None)
-    if best and course.loss_name and _qualifiers(best) >= _qualifiers(course.loss_name):
+    best = min(names, key=_precedence, default=None)
+    if best and course.loss_name and _precedence(best) >= _precedence(course.loss_name):
         return course.loss_name if course.loss_name in values else None
     return best
 
 
 def _new_tally(course: Course, name: str, reading: Reading) -> Tally | None:
-    role: Role = _role(name)
+    role: Role = role_of(name)
     if name in (course.loss_name, reading.eval_loss):
         role = "train_loss" if name == course.loss_name else "eval_loss"
     elif role == "eval_loss" and reading.eval_loss:
@@ -254,15 +244,6 @@ def _moved(progress: Progress, at: Progress, backward: bool) -> Progress:
     )
 
 
-def _mark(marks: list[tuple[float, float]], time: float, position: float | None) -> None:
-    spacing = (marks[-1][0] - marks[0][0]) / _MOST_PACE_MARKS * 2 if marks else 0
-    if position is not None and (not marks or (position > marks[-1][1] and time > marks[-1][0] + spacing)):
-        marks.append((time, position))
-        if len(marks) > _MOST_PACE_MARKS:
-            # The oldest marks lie closest together.
-            del marks[min(range(1, len(marks) - 1), key=lambda at: marks[at + 1][0] - marks[at - 1][0])]
-
-
 def _after_inherited(rows: list[Row], lens: Lens) -> list[Row]:
     """A resumed run may write the history that it loaded out again."""
     inherited = set(lens.inherited)
@@ -275,7 +256,7 @@ def _after_inherited(rows: list[Row], lens: Lens) -> list[Row]:
 
 
 def _evidence(file: str, row: Row, at: Progress, values: dict[str, float]) -> Evidence:
-    names = sorted(values, key=lambda name: _role(name) in ("other", "metric"))[:_SHOWN_VALUES]
+    names = sorted(values, key=lambda name: role_of(name) in ("other", "metric"))[:_SHOWN_VALUES]
     pairs = [("epoch", at.epoch), ("step", at.step), *((name, values[name]) for name in names)]
     text = " ".join(
         f"{name}={value if isinstance(value, int) else format_number(value)}"
@@ -298,33 +279,18 @@ def _holds_evaluations(path: str) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _role(name: str) -> Role:
-    return role_of(name)
-
-
-@lru_cache(maxsize=1024)
-def _words(name: str) -> tuple[str, ...]:
-    return tuple(re.findall(r"[a-z]+|\d+", name.lower()))
-
-
-@lru_cache(maxsize=1024)
 def _bare(name: str) -> str:
-    words = _words(name)
+    words = re.findall(r"[a-z]+|\d+", name.lower())
     while len(words) > 1 and words[0] in ("train", "trainer", "training", "progress"):
         words = words[1:]
     return "".join(words)
 
 
-def _evaluates(name: str) -> bool:
-    return any(map(is_evaluation, _words(name)))
-
-
 def _is_train_loss(name: str) -> bool:
-    return _role(name) == "train_loss"
+    return role_of(name) == "train_loss"
 
 
-@lru_cache(maxsize=1024)
-def _qualifiers(name: str) -> tuple[int, bool]:
-    """Lowest for the loss that stands for the whole model."""
-    extra = [word for word in _words(name) if word not in _WORDS_OF_A_TOTAL and not is_evaluation(word)]
-    return len(extra) + sum(word not in ("epoch", "avg", "mean") for word in extra), "test" in _words(name)
+def _precedence(name: str) -> tuple[int, bool]:
+    """Lowest for the loss that stands for the whole model and is logged most often."""
+    rank = loss_rank(name)
+    return 9 if rank is None else rank, not {"epoch", "avg", "mean", "test"}.isdisjoint(words_of(name))
