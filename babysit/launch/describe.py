@@ -1,14 +1,69 @@
 """A recipe in words."""
 
-from babysit.model.recipe import Recipe
+import os
+import re
+from pathlib import Path
+
+from babysit.model.recipe import Knob, Recipe, Resume
+
+RESUME_EXAMPLE = "--resume {{ checkpoint }}"
+_WITHOUT = {
+    "lr": "no learning rate flag found, so after a NaN the rate can be lowered only inside the checkpoint",
+    "batch_size": "no batch size flag found, so running out of memory cannot be repaired",
+}
 
 
 def describe_recipe(recipe: Recipe, run_name: str) -> list[str]:
-    """What was inferred, then what cannot be repaired for want of it."""
-    words = " ".join(recipe.resume.words) if recipe.resume else None
-    resume = f"resumes with `{words}`" if words else "resumes by itself" if recipe.resume else None
-    knobs = ", ".join(f"{name} = {knob.flag}" for name, knob in recipe.knobs.items())
-    lines = ["; ".join(filter(None, [resume, knobs and f"knobs: {knobs}"]))]
+    """What was inferred, then what cannot be repaired for want of it, each with the line that would help."""
+    knobs = [f"{name} {describe_knob(knob)}" for name, knob in shown_knobs(recipe).items()]
+    folders = ", ".join(map(shortened, recipe.checkpoint_folders))
+    found = [
+        *([f"resumes with `{resume_text(recipe.resume)}`"] if recipe.resume and recipe.resume.words else []),
+        *(["resumes by itself"] if recipe.resume and not recipe.resume.words else []),
+        *([f"checkpoints in {folders}"] if folders and recipe.saves_checkpoints is not False else []),
+        *([f"knobs: {', '.join(knobs)}"] if knobs else []),
+    ]
+    return [*(["; ".join(found)] if found else []), *_gaps(recipe, run_name)]
+
+
+def _gaps(recipe: Recipe, run_name: str) -> list[str]:
+    def add(entry: str) -> str:
+        return f"add `runs: {{{run_name}: {{{entry}}}}}` to babysit.yaml"
+
+    if recipe.saves_checkpoints is False:
+        return ["the script seems to save no checkpoints, so a failure will be reported but not repaired"]
+    gaps = []
     if recipe.resume is None:
-        lines.append("cannot resume this script: pass --resume-with '--FLAG {{ checkpoint }}'")
-    return list(filter(None, lines))
+        example = add(f'resume: "{RESUME_EXAMPLE}"')
+        gaps.append(
+            f"cannot tell how the script resumes, so it will not be restarted: {example} with the script's own flag "
+            "(`resume: ''` if it resumes by itself), or pass --resume-with"
+        )
+    for name, consequence in _WITHOUT.items():
+        if name not in recipe.knobs:
+            gaps.append(f"{consequence}; if there is one, {add(f'knobs: {{{name}: --THE-FLAG}}')}")
+    if "batch_size" in recipe.knobs and "grad_accum" not in recipe.knobs:
+        gaps.append("no gradient accumulation flag found, so halving the batch would halve the effective batch")
+    return gaps
+
+
+def shown_knobs(recipe: Recipe) -> dict[str, Knob]:
+    """Without those that matter to few runs."""
+    hidden = ["port"] + ["auto_batch"] * (not ("auto_batch" in recipe.knobs and recipe.knobs["auto_batch"].value))
+    return {name: knob for name, knob in recipe.knobs.items() if name not in hidden}
+
+
+def describe_knob(knob: Knob) -> str:
+    value = "" if knob.value is None else f"{knob.value:g} "
+    file = f" in {Path(knob.source).name}" if os.path.isabs(knob.source) else ""
+    return f"{value}({knob.flag}{file})"
+
+
+def resume_text(resume: Resume) -> str:
+    """As it is written in babysit.yaml."""
+    words = [f"'{word}'" if " " in word else word for word in resume.words]
+    return re.sub(r"\{\{(\w+)\}\}", r"{{ \1 }}", " ".join(words))
+
+
+def shortened(path: str) -> str:
+    return os.path.relpath(path) if Path(path).is_relative_to(Path.cwd()) else path

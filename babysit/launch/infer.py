@@ -1,91 +1,75 @@
 """Works out a command's recipe from its words, its script and the user's config."""
 
-import re
-import shlex
-from contextlib import suppress
-from pathlib import Path
+import os
+from dataclasses import replace
 
-from babysit.launch.command import given_flags, script_index
-from babysit.launch.script import Script, read_script
+from babysit.launch import facts, saves
+from babysit.launch.invocation import Invocation
+from babysit.launch.knobs import find_knobs, find_limits
+from babysit.launch.port import launcher_options
+from babysit.launch.resume import assignments, infer_resume, stated_resume, with_script_facts
 from babysit.launch.shell import unwrap, wrapper_files
 from babysit.model.config import RunConfig
 from babysit.model.job import Launch
 from babysit.model.recipe import Knob, Recipe, Resume
 
-_KNOBS = {
-    "lr": r"lr|learning_rate|base_lr",
-    "batch_size": r"(per_device_)?(train_)?batch_size|bs",
-    "grad_accum": r"grad(ient)?_accum\w*|accum\w*",
-    "eval_batch_size": r"(per_device_)?(eval|val|test|dev)_batch_size",
-    "workers": r"(dataloader_)?(num_)?workers",
-}
-_LIMITS = {
-    "max_epochs": r"(max_|num_|n_|max_n_|num_train_)?epochs",
-    "max_steps": r"(max_|num_|total_)?(steps|iters)",
-    "patience": r"\w*patience\w*",
-    "save_every": r"(save|checkpoint|ckpt)_(every|freq|interval)\w*",
-}
-_FOLDERS = r"(out|output|save|ckpt|checkpoint|run|work)s?(_dir|_path)?"
-
 
 def infer(launch: Launch, config: RunConfig, resume_with: str | None = None) -> Recipe:
-    inner = unwrap(launch)
-    cwd = Path(inner.cwd)
-    path = cwd / inner.argv[script_index(inner.argv)]
-    script = read_script(path) if path.suffix == ".py" else Script()
-    given = given_flags(inner.argv)
-    values: dict[str, object] = {flag: option.default for flag, option in script.options.items()} | dict(given)
-    configs = [cwd / value for value in given.values() if value and value.endswith((".yaml", ".yml", ".json"))]
-    folders = [str(value) for flag, value in values.items() if value and re.fullmatch(_FOLDERS, _bare(flag))]
+    """Never raises: it is also asked about whatever other processes happen to be near."""
     stated = resume_with if resume_with is not None else config.resume
-    return Recipe(
-        script=str(path) if script.text else None,
-        trains=bool(re.search(r"train|finetune", path.name) or re.search(r"\.backward\(|\.fit\(", script.text)),
-        resume=_resume(script) if stated is None else Resume(words=_words(stated), source="config"),
-        checkpoint_folders=tuple(str(cwd / name) for name in ([config.checkpoints] if config.checkpoints else folders)),
-        knobs=_find(_KNOBS, values, given) | {name: _knob(flag, values, given) for name, flag in config.knobs.items()},
-        limits=_find(_LIMITS, values, given),
-        code_files=(
-            *(str(file) for file in (path, *configs) if file.suffix and file.is_file()),
-            *wrapper_files(launch),
-        ),
-        saves_checkpoints=bool(re.search(r"save|checkpoint", script.text, re.I)) if script.text else None,
-        knows_stop_file=bool(re.search(r"['\"/]STOP['\"]", script.text)),
-        uses_wandb="--use_wandb" in given,
+    try:
+        return _infer(launch, config, stated)
+    except Exception:
+        if os.environ.get("BABYSIT_DEBUG"):
+            raise
+        # Code that defeats the reading leaves what the user stated; all else is refused when it is needed.
+        knobs = {name: Knob(flag=flag, source="config") for name, flag in config.knobs.items()}
+        return Recipe(resume=None if stated is None else stated_resume(stated), knobs=knobs)
+
+
+def _infer(launch: Launch, config: RunConfig, stated: str | None) -> Recipe:
+    invocation = Invocation(unwrap(launch))
+    resume = infer_resume(invocation)
+    if stated is not None:
+        resume = with_script_facts(stated_resume(stated), resume) if _is_well_quoted(stated) else None
+    folders = [invocation.path(config.checkpoints)] if config.checkpoints else saves.checkpoint_folders(invocation)
+    files = [*map(str, filter(None, [invocation.script])), *invocation.config_files, *wrapper_files(launch)]
+    restarts = launcher_options(invocation).get("max_restarts")
+    recipe = Recipe(
+        script=str(invocation.script) if invocation.script else None,
+        trains=facts.trains(invocation),
+        resume=resume,
+        checkpoint_folders=tuple(folders),
+        checkpoint_files=() if config.checkpoints else tuple(saves.save_patterns(invocation)),
+        knobs=find_knobs(invocation, config.knobs),
+        limits=find_limits(invocation),
+        code_files=tuple(file for file in dict.fromkeys(files) if file not in launch.files),
+        saves_checkpoints=saves.saves_checkpoints(invocation),
+        knows_stop_file=facts.knows_stop_file(invocation),
+        uses_wandb=facts.uses_wandb(invocation),
+        sweep=facts.find_sweep(invocation),
+        launcher=invocation.command.launcher,
+        launcher_restarts=int(restarts.text) if restarts and restarts.text.isdecimal() else 0,
     )
+    return _with_starting_point(recipe, invocation, resume) if resume else recipe
 
 
-def _bare(flag: str) -> str:
-    return flag.lstrip("-+").rpartition(".")[2].replace("-", "_").lower()
+def _is_well_quoted(text: str) -> bool:
+    try:
+        stated_resume(text)
+    except ValueError:
+        return False
+    return True
 
 
-def _words(text: str) -> tuple[str, ...]:
-    return tuple(shlex.split(re.sub(r"\{\{\s*(\w+)\s*\}\}", r"{{\1}}", text)))
-
-
-def _find(patterns: dict[str, str], values: dict[str, object], given: dict[str, str | None]) -> dict[str, Knob]:
-    flags = [*values, *given]
-    return {
-        name: _knob(flag, values, given)
-        for name, pattern in patterns.items()
-        for flag in flags
-        if re.fullmatch(pattern, _bare(flag))
-    }
-
-
-def _knob(flag: str, values: dict[str, object], given: dict[str, str | None]) -> Knob:
-    source = "command" if flag in given else "default"
-    with suppress(ValueError):
-        value = float(str(values.get(flag)))
-        return Knob(flag=flag, value=int(value) if value.is_integer() else value, source=source)
-    return Knob(flag=flag, source=source)
-
-
-def _resume(script: Script) -> Resume | None:
-    for flag, option in script.options.items():
-        if _bare(flag).startswith("resume"):
-            if option.switch:
-                return Resume(words=(flag,))
-            takes_folder = re.search(r"dir|folder", option.help, re.I) or "Run directory" in script.text
-            return Resume(words=(flag, "{{run_dir}}" if takes_folder else "{{checkpoint}}"))
-    return None
+def _with_starting_point(recipe: Recipe, invocation: Invocation, resume: Resume) -> Recipe:
+    """What this very command resumes from, if anything."""
+    continues = True
+    for flag, value in assignments(resume.words):
+        setting = invocation.find(flag)
+        if value and "{{" in value:
+            path = invocation.path(setting.text) if setting and setting.text else None
+            return replace(recipe, resumes_from=path, continues=bool(setting and setting.text in ("auto", "latest")))
+        is_set = setting is not None and (setting.is_on if value in (None, "True") else setting.text == value)
+        continues = continues and is_set
+    return replace(recipe, continues=continues)

@@ -8,7 +8,7 @@ KnobName = Literal["lr", "batch_size", "grad_accum", "eval_batch_size", "workers
 
 @dataclass(frozen=True, kw_only=True)
 class Knob:
-    flag: str  # as the user would write it: --lr, optim.lr, TRAIN.BATCH_SIZE
+    flag: str  # as the user would write it: --lr, optim.lr, TRAIN.BATCH_SIZE, $MASTER_PORT
     value: float | None = None
     source: str = "command"  # command, default, or the config file that holds it
 
@@ -20,6 +20,7 @@ class Resume:
     source: str = "script"
     # The script derives other paths from the checkpoint's, so a patched copy must take the original's place.
     in_place: bool = False
+    reads: tuple[str, ...] = ()  # glob patterns of what the script loads below {{ run_dir }}
 
     @property
     def names_checkpoint(self) -> bool:
@@ -27,11 +28,20 @@ class Resume:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Sweep:
+    tool: Literal["optuna", "wandb"]
+    saved: bool | None = None  # its trials are stored outside the process, so that a restart keeps them
+
+
+@dataclass(frozen=True, kw_only=True)
 class Recipe:
     script: str | None = None
     trains: bool = False  # the command or its script looks like training
     resume: Resume | None = None
+    resumes_from: str | None = None  # the absolute path that this command is told to resume from
+    continues: bool = False  # this command picks up whatever it finds in its checkpoint folder
     checkpoint_folders: tuple[str, ...] = ()  # absolute; may be glob patterns
+    checkpoint_files: tuple[str, ...] = ()  # absolute glob patterns of the paths in the script's save calls
     # Also `port`, and `auto_batch` for a script's own batch size search (1 on, 0 off).
     knobs: dict[str, Knob] = field(default_factory=dict)
     # max_epochs, max_steps, patience, save_every
@@ -40,3 +50,6 @@ class Recipe:
     saves_checkpoints: bool | None = None
     knows_stop_file: bool = False
     uses_wandb: bool = False
+    sweep: Sweep | None = None
+    launcher: str | None = None  # torchrun, accelerate or deepspeed
+    launcher_restarts: int = 0  # its own --max-restarts

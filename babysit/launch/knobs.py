@@ -1,0 +1,131 @@
+"""Picks out the settings that a repair may turn, and those that say how long the run is."""
+
+import ast
+import re
+from collections.abc import Iterable, Mapping
+
+from babysit.launch.flow import Flow, reads_of
+from babysit.launch.invocation import Invocation, Setting
+from babysit.launch.port import port_knob
+from babysit.launch.signatures import hf_parsers
+from babysit.launch.source import argument, last_name
+from babysit.model.recipe import Knob
+
+_EVAL = r"(eval|evaluation|val|valid|validation|dev|test)"
+_BATCH = r"(batch_?size|bs|bsz|batch)(_per_(gpu|device))?"
+# For each, patterns over a setting's name, the likeliest first.
+_NAMES = {
+    "lr": (r"lr|learning_?rate", r"(base|init|initial|peak|max|train|optim|optimizer)_(lr|learning_rate)|lr0|blr"),
+    "batch_size": (
+        rf"(train_)?micro_?{_BATCH}|(per_)?(device|gpu)_(train_)?{_BATCH}",
+        rf"(train(ing)?_)?{_BATCH}|batch_size_train|ims_per_batch|samples_per_gpu",
+    ),
+    "grad_accum": (
+        r"(num_|n_)?grad(ient)?_?acc(um|umulation|umulate)?(_steps?|_iters?|_every)?|accumulate_grad_batches",
+        r"(num_|n_)?accum(ulation|ulate)?(_grad)?(_steps?|_iters?)?|acc_steps|update_freq",
+    ),
+    "eval_batch_size": (rf"(per_(device|gpu)_)?{_EVAL}_{_BATCH}|batch_size_{_EVAL}",),
+    "workers": (r"((data_?)?loader_|data_|train_)?(num_?|n_)?(data_|loader_)?workers(_per_gpu)?",),
+    "auto_batch": (r"(no_|disable_)?(auto_?(find_|scale_|tune_)?|find_)(batch(_size|_sizing)?|bs)",),
+    "max_epochs": (r"(max_|total_)?(num_?|n_?)?(train_|training_)?epochs|(max|num|n|total)_epoch",),
+    "max_steps": (
+        r"\w*(early_exit|exit|stop)_after_\w*(steps|iters)",
+        r"(max_|total_|num_|n_)(num_)?(train_|training_|optimizer_)?(steps|iters?|iterations|updates?)",
+        r"(train_|training_)?(steps|iters|iterations)",
+    ),
+    "patience": (r"(early_?stop(ping)?_|es_|stop_)?patience(_epochs)?",),
+    "save_every": (r"(save|checkpoint|ckpt|save_(ckpt|checkpoint))_(every|freq|interval|period|epochs?)\w*",),
+}
+_KNOBS = ("lr", "batch_size", "grad_accum", "eval_batch_size", "workers", "auto_batch")
+_LIMITS = ("max_epochs", "max_steps", "patience", "save_every")
+_OTHER_GROUP = r"sched|plateau|warm|sweep|search|tune\b|profil|callbacks\.\d+$|diffusion|sampl|generat|\benv\b"
+_TRAINING_GROUP = r"train|optim|solver"
+
+
+def find_knobs(invocation: Invocation, stated: Mapping[str, str]) -> dict[str, Knob]:
+    knobs = {name: _knob(setting) for name in _KNOBS if (setting := _choose(invocation, name))}
+    if "auto_batch" in knobs and (switch := _choose(invocation, "auto_batch")):
+        knobs["auto_batch"] = _knob(switch, int(switch.is_on != is_negated(switch)))
+    knobs["port"] = port_knob(invocation)
+    for name, flag in stated.items():
+        setting = invocation.find(flag)
+        knobs[name] = _knob(setting) if setting else Knob(flag=flag, source="config")
+    return knobs
+
+
+def find_limits(invocation: Invocation) -> dict[str, Knob]:
+    chosen = {name: setting for name in _LIMITS if (setting := _choose(invocation, name))}
+    limits = {name: _knob(setting) for name, setting in chosen.items() if (setting.number or 0) > 0}
+    if "max_steps" in limits and hf_parsers(invocation.source):
+        limits.pop("max_epochs", None)  # the Trainer ignores it then
+    for call in invocation.source.called("EarlyStopping", "EarlyStoppingCallback"):
+        patience = invocation.source.constant(argument(call, "patience", "early_stopping_patience"))
+        if isinstance(patience, int):
+            limits.setdefault("patience", Knob(flag="", value=patience, source="script"))
+    return limits
+
+
+def is_negated(switch: Setting) -> bool:
+    return switch.name.startswith(("no_", "disable_"))
+
+
+def _knob(setting: Setting, value: float | None = None) -> Knob:
+    return Knob(flag=setting.flag, value=setting.number if value is None else value, source=setting.source)
+
+
+def _choose(invocation: Invocation, knob: str) -> Setting | None:
+    """None also where two settings fit equally well."""
+    ranked = sorted(_ranked(invocation, knob, invocation.settings.values()), key=lambda pair: pair[0])
+    return ranked[0][1] if ranked and (len(ranked) == 1 or ranked[0][0] != ranked[1][0]) else None
+
+
+def _ranked(
+    invocation: Invocation, knob: str, settings: Iterable[Setting]
+) -> Iterable[tuple[tuple[int, ...], Setting]]:
+    patterns = [re.compile(pattern) for pattern in _NAMES[knob]]
+    for setting in settings:
+        name, group = setting.name, setting.group
+        if evaluates := group and re.search(rf"(^|[._]){_EVAL}([._]|$)", group):
+            name = f"eval_{name}"
+        tier = next((tier for tier, pattern in enumerate(patterns) if pattern.fullmatch(name)), None)
+        if tier is None or not _fits(invocation, knob, setting):
+            continue
+        is_set = setting.number is not None
+        origin = 0 if setting.source == "command" else 1 if setting.source != "default" else 2
+        # A micro-batch is what takes the memory, whichever of the two the command gives.
+        is_micro = knob == "batch_size" and "micro" in name and is_set
+        is_test = "test" in f"{group} {name}" and bool(evaluates or knob == "eval_batch_size")
+        in_training = bool(re.search(_TRAINING_GROUP, group))
+        yield (not is_micro, origin, not is_set, tier, is_test, not in_training, setting.key.count(".")), setting
+
+
+def _fits(invocation: Invocation, knob: str, setting: Setting) -> bool:
+    if knob == "patience":
+        return _is_for_stopping(invocation, setting)
+    if knob == "save_every":
+        return _counts_epochs(invocation, setting)
+    if re.search(_OTHER_GROUP, setting.group) or setting.is_switch != (knob == "auto_batch" and setting.is_switch):
+        return False
+    if setting.flag.startswith("$") and not setting.key.isupper():
+        return False
+    # Text such as `${lr}` or a list cannot be scaled.
+    return knob == "auto_batch" or setting.text is None or setting.number is not None
+
+
+def _is_for_stopping(invocation: Invocation, setting: Setting) -> bool:
+    if re.search(r"(?i)\blr\b|lr_|sched|plateau|learning.rate", f"{setting.group} {setting.help}"):
+        return bool(re.search(r"(?i)early", setting.help))
+    if setting.group and (owner := invocation.find(f"{setting.group}.class_path")):
+        return "Stop" in (owner.text or "")
+    reads = reads_of(invocation, setting)
+    passed = [use for use in Flow(invocation.source, reads).of_kind("pass") if "Plateau" in use.word]
+    return not passed or len(passed) < len(reads)
+
+
+def _counts_epochs(invocation: Invocation, setting: Setting) -> bool:
+    for read in reads_of(invocation, setting):
+        up = invocation.source.parent[read]
+        if isinstance(up, ast.BinOp) and isinstance(up.op, ast.Mod):
+            return any(re.fullmatch(r"(?i)\w*epoch\w*|ep", last_name(node)) for node in ast.walk(up.left))
+    text = f"{setting.name} {setting.help}".lower()
+    return "epoch" in text and not re.search(r"step|iter|batch", text)

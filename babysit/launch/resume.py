@@ -1,0 +1,228 @@
+"""Decides how a script resumes. A wrong guess harms a run, so doubt gives None."""
+
+import ast
+import os
+import re
+import shlex
+from dataclasses import replace
+
+from babysit.launch.conditions import guards, holds, is_ruled_out
+from babysit.launch.flow import Flow, Form, Use, reads_of
+from babysit.launch.invocation import Invocation, Setting
+from babysit.launch.signatures import hf_parsers, lightning_clis
+from babysit.launch.source import argument, last_name
+from babysit.model.recipe import Resume
+
+CHECKPOINT, RUN_DIR = "{{checkpoint}}", "{{run_dir}}"
+
+_SAYS_RESUME = r"(\w+_)?(resume|resuming|autoresume)(_\w+)?|(continue|restart|restore)(_(from|train|run)\w*)?"
+_MAY_RESUME = r"(\w+_)?(checkpoints?|ckpts?|chkpt|snapshot|load|restore|state)(_\w+)?|(init|start)_from|model_path"
+_NEVER = (
+    r"pretrain|init_(w|c|m)|finetun|teacher|weights|backbone|wandb|(^|_)(no|eval|test|id|ema|vae|lora|strict)(_|$)"
+    r"|gradient|activation|every|freq|interval|keep|limit|optim|only|(epoch|step|iter)s?$"
+)
+_LATEST = ("resume", "auto", "latest", "last")
+# These take a folder that is one checkpoint, and restore the optimizer from it.
+_FULL_STATE_LOADERS = ("load_state", "load_checkpoint", "restore_checkpoint")
+
+
+def stated_resume(text: str) -> Resume:
+    """From `resume:` in babysit.yaml, or --resume-with."""
+    return Resume(words=tuple(shlex.split(re.sub(r"\{\{\s*(\w+)\s*\}\}", r"{{\1}}", text))), source="config")
+
+
+def infer_resume(invocation: Invocation) -> Resume | None:
+    if lightning_clis(invocation.source) and invocation.arguments.subcommand == "fit":
+        return Resume(words=("--ckpt_path", CHECKPOINT))
+    settings = [setting for setting in invocation.settings.values() if not re.search(_NEVER, setting.name)]
+    settings = [setting for setting in settings if "wandb" not in setting.group and setting.flag]
+    named = [setting for setting in settings if re.fullmatch(_SAYS_RESUME, setting.name)]
+    others = [setting for setting in settings if setting not in named and re.fullmatch(_MAY_RESUME, setting.name)]
+    flows = {setting.key: Flow(invocation.source, reads_of(invocation, setting)) for setting in (*named, *others)}
+    # A path says exactly which checkpoint, so it is preferred to a switch.
+    for setting in sorted([*named, *others], key=lambda setting: setting.is_switch):
+        flow, says_so = flows[setting.key], setting in named
+        if setting.is_switch:
+            found = _by_switch(invocation, setting, others, flows) if says_so else None
+        else:
+            found = _by_value(invocation, setting, flow, says_so, named)
+        if found:
+            return found
+    return Resume() if _resumes_by_itself(invocation) else None
+
+
+def _by_value(
+    invocation: Invocation, setting: Setting, flow: Flow, says_so: bool, named: list[Setting]
+) -> Resume | None:
+    loads = [use for use in flow.of_kind("load", "trainer") if use.form.relation == "same"]
+    whole = [use for use in loads if not use.form.below]
+    restores = any(use.kind == "trainer" or use.word in _FULL_STATE_LOADERS for use in loads)
+    restores = restores or bool(flow.of_kind("progress")) or _mentions_resuming(setting)
+    choices = [*(setting.option.choices if setting.option else ()), *(use.word for use in flow.of_kind("compare"))]
+    word = next((word for word in (_LATEST if says_so else _LATEST[:1]) if word in choices), None)
+    if word and not whole:
+        return Resume(words=_words(setting, word))
+    if not says_so and (not restores or not loads or not _is_unconditional(invocation, loads, setting)):
+        return None
+    saved_to = {use.form for use in flow.of_kind("save")}
+    if loads and not says_so and any(form.relation == "same" for form in saved_to):
+        return Resume() if setting.text else None  # it is where the script saves, and looks when it starts
+    in_place = Form() in saved_to or any(use.kind == "derive" for use in flow.uses)
+    if whole and (len(whole) == len(loads) or flow.of_kind("isfile", "isdir")):
+        return Resume(words=(*_switches(invocation, whole, named), *_words(setting, CHECKPOINT)), in_place=in_place)
+    if loads and not whole:
+        reads = tuple(dict.fromkeys(use.form.below for use in loads))
+        return Resume(words=(*_switches(invocation, loads, named), *_words(setting, RUN_DIR)), reads=reads)
+    if not loads and flow.of_kind("load"):
+        return None  # it is only a part of the path that is loaded
+    placeholder = _by_description(invocation, setting, flow)
+    return Resume(words=_words(setting, placeholder), in_place=in_place) if placeholder else None
+
+
+def _mentions_resuming(setting: Setting) -> bool:
+    return bool(re.search(r"(?i)\b(resum|continue training)", setting.help)) and " not " not in setting.help
+
+
+def _is_unconditional(invocation: Invocation, loads: list[Use], setting: Setting) -> bool:
+    """Whether giving the setting is enough to have it loaded, unlike one that only `--evaluate` reads."""
+
+    def blocks(test: ast.expr, wanted: bool) -> bool:
+        read = [found for node in ast.walk(test) if (found := invocation.read_by(node))]
+        ours = any(found is setting or re.fullmatch(_SAYS_RESUME, found.name) for found in read)
+        return holds(invocation, test) is (not wanted) and not ours
+
+    return any(not any(blocks(*guard) for guard in guards(invocation.source, use.node)) for use in loads)
+
+
+def _switches(invocation: Invocation, loads: list[Use], named: list[Setting]) -> tuple[str, ...]:
+    """For `if args.resume: load(args.checkpoint)`."""
+    tests = [test for use in loads for test, _ in guards(invocation.source, use.node)]
+    read = [invocation.read_by(node) for test in tests for node in ast.walk(test)]
+    return next((_on(setting) for setting in named if setting.is_switch and setting in read), ())
+
+
+def _by_description(invocation: Invocation, setting: Setting, flow: Flow) -> str | None:
+    """Where the loading happens in code that was not read: by the script's checks, its help text and the name."""
+    if invocation.source.tree and not reads_of(invocation, setting) and not _hands_on_settings(invocation):
+        return None
+    if setting.option and (setting.option.type in ("int", "float") or setting.option.choices):
+        return None
+    if hf_parsers(invocation.source) and setting.name == "resume_from_checkpoint":
+        return None  # it works only if the script passes it to trainer.train()
+    checks = {use.kind for use in flow.of_kind("isfile", "isdir") if use.form == Form()}
+    given = invocation.path(setting.text) if setting.text else ""
+    text = f"{setting.help} {setting.name.replace('_', ' ')}".lower()
+    if "isfile" in checks or os.path.isfile(given):
+        return CHECKPOINT
+    if re.search(r"\b(run|output|experiment|log|work|save)[ _-]?(dir|folder)", text):
+        return RUN_DIR
+    if "isdir" in checks or re.search(r"\b(dir|folder)", text) or os.path.isdir(given):
+        return CHECKPOINT if setting.name == "resume_from_checkpoint" else RUN_DIR
+    if re.search(r"\b(id|name|number|epoch|step)\b", text):
+        return None
+    return CHECKPOINT if re.search(r"checkpoint|ckpt|\bfile\b|\.pth?\b", text) else None
+
+
+def _hands_on_settings(invocation: Invocation) -> bool:
+    """Whether the script passes all its settings at once to code that was not read."""
+    source = invocation.source
+    reads = [read for name in ("args", "opt", "opts", "cfg", "config", "FLAGS") for read in source.names.get(name, ())]
+    calls = [source.parent[read] for read in reads]
+    calls = [source.parent[call] if isinstance(call, ast.keyword) else call for call in calls]
+    return any(isinstance(call, ast.Call) and last_name(call) not in (*source.functions, "print") for call in calls)
+
+
+def _by_switch(invocation: Invocation, setting: Setting, paths: list[Setting], flows: dict[str, Flow]) -> Resume | None:
+    if invocation.source.tree and not reads_of(invocation, setting) and not _hands_on_settings(invocation):
+        return None
+    if setting.option and setting.option.takes == "nothing" and not setting.option.stores:
+        return Resume() if setting.is_on else None  # such as --no-resume, stored as `resume`
+    for path in paths:
+        loads = flows[path.key].of_kind("load", "trainer")
+        if path.text is None and not path.is_switch and _switches(invocation, loads, [setting]):
+            return None  # it needs that path too, in a form that was not understood
+    return Resume(words=_on(setting))
+
+
+def _on(switch: Setting) -> tuple[str, ...]:
+    alone = switch.option and switch.option.takes == "nothing"
+    return (switch.option.flag,) if alone and switch.option else _words(switch, "True")
+
+
+def _words(setting: Setting, value: str) -> tuple[str, ...]:
+    flag = setting.option.flag if setting.option and setting.source == "command" else setting.flag
+    spaced = flag.startswith("-") and not (setting.option and setting.option.needs_equals)
+    return (flag, value) if spaced else (f"{flag}={value}",)
+
+
+def _resumes_by_itself(invocation: Invocation) -> bool:
+    source = invocation.source
+    evidence: list[ast.AST] = [*source.called("BackupAndRestore")]
+    for call in source.called("train", "fit"):
+        if source.constant(argument(call, "resume_from_checkpoint", "ckpt_path")) in (True, "last"):
+            evidence.append(call)
+    for call in source.called("get_last_checkpoint", "glob", "iglob", "rglob", "latest_checkpoint"):
+        evidence += [call] if _reaches_trainer(invocation, call) else []
+    for call in source.called("exists", "isfile", "is_file", "isdir", "is_dir"):
+        checked = call.args[0] if call.args else getattr(call.func, "value", call)
+        for value in source.values_of(checked) if not invocation.read_by(checked) else ():
+            evidence += [value] if _reaches_trainer(invocation, value) else []
+    for call in source.called("load", "loads", "load_file", "load_state", "restore"):
+        restores = last_name(call) in ("load_state", "restore")
+        if (restores or Flow(source, [call], Form(relation="contents")).of_kind("progress")) and _looks_first(
+            invocation, call
+        ):
+            evidence.append(call)
+    return any(not is_ruled_out(invocation, node) for node in evidence)
+
+
+def _reaches_trainer(invocation: Invocation, node: ast.AST) -> bool:
+    uses = Flow(invocation.source, [node]).of_kind("trainer")
+    return any(not is_ruled_out(invocation, use.node) for use in uses)
+
+
+def _looks_first(invocation: Invocation, load: ast.Call) -> bool:
+    """Whether a load happens at the start, if there is something to load, from a path that needs no argument."""
+    source = invocation.source
+    if re.search(r"(?i)best|pretrain|teacher|init|config|\.ya?ml", ast.unparse(load)):
+        return False
+    for setting in invocation.settings.values():
+        if re.search(rf"{_SAYS_RESUME}|{_MAY_RESUME}|pretrain|weights|init", setting.name):
+            flow = Flow(source, reads_of(invocation, setting))
+            loaded = any(use.node in (load, *ast.walk(load)) for use in flow.of_kind("load"))
+            if loaded and not (setting.text and flow.of_kind("save")):
+                return False
+    if any(isinstance(up, ast.Try) for up in source.ancestors(load)):
+        return True
+    return any(_is_about_files(invocation, test) for test, _ in guards(source, load))
+
+
+def _is_about_files(invocation: Invocation, test: ast.AST, depth: int = 3) -> bool:
+    source = invocation.source
+    for node in ast.walk(test):
+        if isinstance(node, ast.Call) and re.fullmatch(
+            r"exists|is_?file|is_?dir|[ir]?glob|listdir|iterdir", last_name(node)
+        ):
+            return True
+        origins: list[ast.AST] = [*source.values_of(node)] if isinstance(node, ast.Name) else []
+        origins += source.functions.get(last_name(node), []) if isinstance(node, ast.Call) else []
+        if depth and any(_is_about_files(invocation, origin, depth - 1) for origin in origins):
+            return True
+    return False
+
+
+def with_script_facts(stated: Resume, inferred: Resume | None) -> Resume:
+    """What the user stated, with what the script shows about the same argument."""
+    same = inferred is not None and inferred.words == stated.words
+    return replace(inferred, source=stated.source) if inferred and same else stated
+
+
+def assignments(words: tuple[str, ...]) -> list[tuple[str, str | None]]:
+    """A resume's words as flags with their values; None for a switch."""
+    pairs: list[tuple[str, str | None]] = []
+    rest = [word for word in words if word != "--opts"]
+    while rest:
+        flag, equals, value = rest.pop(0).partition("=")
+        takes_next = not equals and rest and not rest[0].startswith("-") and not re.match(r"\+*[\w.]+=", rest[0])
+        pairs.append((flag, rest.pop(0) if takes_next else value if equals else None))
+    return pairs

@@ -1,0 +1,257 @@
+"""An index of a script's code and of what it uses from its project's other files. Nothing is executed."""
+
+import ast
+import os
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+_MOST_BYTES = 500_000
+_MOST_FILES = 30
+_IMPORT_DEPTH = 3
+# An imported file without any of these holds a model or a data set, and is not worth parsing.
+_OF_INTEREST = (
+    rb"add_argument|dataclass|click|DEFINE_|CfgNode|Lightning|resume|checkpoint|ckpt|\.load\(|\.save\(|backward"
+    rb"|\.fit\(|wandb|optuna|STOP|_DIR"
+)
+
+
+@dataclass(eq=False)
+class _Module:
+    path: Path
+    depth: int
+    definitions: dict[str, ast.stmt] = field(default_factory=dict)
+    imports: dict[str, tuple[int, str]] = field(default_factory=dict)  # local name -> leading dots, dotted name
+    star_imports: list[tuple[int, str]] = field(default_factory=list)
+
+
+class Source:
+    """Of an imported file, only what the script refers to is indexed: it may have a command line of its own."""
+
+    def __init__(self, script: Path | None = None, roots: Sequence[Path] = ()) -> None:
+        self.parent: dict[ast.AST, ast.AST] = {}
+        self.calls: dict[str, list[ast.Call]] = defaultdict(list)  # by the last part of the function's name
+        self.names: dict[str, list[ast.Name]] = defaultdict(list)  # where each is read
+        self.attributes: dict[str, list[ast.Attribute]] = defaultdict(list)
+        self.strings: dict[str, list[ast.Constant]] = defaultdict(list)
+        self.assignments: dict[str, list[tuple[ast.expr, ast.expr]]] = defaultdict(list)  # target and value
+        self.functions: dict[str, list[Function]] = defaultdict(list)
+        self.classes: dict[str, ast.ClassDef] = {}
+        self.packages: set[str] = set()  # that it imports
+        self.tree: ast.Module | None = None
+        self.stamps: dict[Path, tuple[int, int] | None] = {}
+        self._roots = roots
+        self._modules: dict[Path, _Module | None] = {}
+        self._pending: list[tuple[ast.AST, _Module]] = []
+        self._bytes_left = _MOST_BYTES
+        if script:
+            self._load(script, depth=0)
+        while self._pending:
+            self._index(*self._pending.pop(0))
+
+    def called(self, *names: str) -> list[ast.Call]:
+        return [call for name in names for call in self.calls.get(name, ())]
+
+    def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
+        while parent := self.parent.get(node):
+            yield (node := parent)
+
+    def scope(self, node: ast.AST) -> ast.AST | None:
+        """The function, class or module that a node lies in."""
+        return next((up for up in self.ancestors(node) if isinstance(up, Function | ast.ClassDef | ast.Module)), None)
+
+    def values_of(self, node: ast.expr) -> list[ast.expr]:
+        """What a variable or attribute is assigned, in the order of the text."""
+        name = last_name(node)
+        pairs = [pair for pair in self.assignments.get(name, ()) if type(pair[0]) is type(node)]
+        if isinstance(node, ast.Name):
+            scope = self.scope(node)
+            local = [pair for pair in pairs if self.scope(pair[0]) is scope]
+            is_parameter = isinstance(scope, Function) and name in (arg.arg for arg in parameters(scope))
+            pairs = local if local or is_parameter else [p for p in pairs if isinstance(self.scope(p[0]), ast.Module)]
+        return [value for _, value in sorted(pairs, key=lambda pair: pair[0].lineno)]
+
+    def constant(self, node: ast.expr | None, depth: int = 3) -> object:
+        """The value of a literal, or of a name that is only ever given one; else None."""
+        if node is None or depth < 0:
+            return None
+        if isinstance(node, ast.Name):
+            values = self.values_of(node)
+            return self.constant(values[0], depth - 1) if len(values) == 1 else None
+        if isinstance(node, ast.Call) and last_name(node) in ("Path", "str", "int", "float") and len(node.args) == 1:
+            return self.constant(node.args[0], depth - 1)
+        with suppress(ValueError, TypeError):
+            return ast.literal_eval(node)
+        return None
+
+    def _load(self, path: Path, depth: int) -> _Module | None:
+        if path not in self._modules:
+            self._modules[path] = None
+            if tree := self._parse(path, depth):
+                module = self._modules[path] = _Module(path, depth)
+                self.tree = self.tree or tree
+                for statement in tree.body:
+                    if isinstance(statement, Function | ast.ClassDef) and depth and not _is_command(statement):
+                        module.definitions[statement.name] = statement
+                    elif not (depth and is_main_guard(statement)):
+                        self._note_import(statement, module)
+                        self._pending.append((statement, module))
+                    self.parent[statement] = tree
+        return self._modules[path]
+
+    def _parse(self, path: Path, depth: int) -> ast.Module | None:
+        stamp = self.stamps[path] = stamp_of(path)
+        if stamp is None or stamp[1] > self._bytes_left or depth > _IMPORT_DEPTH or len(self.stamps) > _MOST_FILES:
+            return None
+        with suppress(OSError, SyntaxError, ValueError, RecursionError, MemoryError), warnings.catch_warnings():
+            text = path.read_bytes()
+            if depth == 0 or path.name == "__init__.py" or re.search(_OF_INTEREST, text):
+                self._bytes_left -= len(text)
+                warnings.simplefilter("ignore")  # such as invalid escapes in the user's strings
+                return ast.parse(text)
+        return None
+
+    def _index(self, root: ast.AST, module: _Module) -> None:
+        used: dict[tuple[str, ...], None] = {}
+        nodes = [root]
+        for node in nodes:
+            if isinstance(node, ast.Name):
+                if isinstance(node.ctx, ast.Load):
+                    self.names[node.id].append(node)
+                    if node.id in module.imports or node.id in module.definitions or module.star_imports:
+                        used[self._dotted_from(node)] = None
+                continue
+            if isinstance(node, ast.Constant):
+                if isinstance(node.value, str):
+                    self.strings[node.value].append(node)
+                continue
+            self._note(node, module)
+            for child in ast.iter_child_nodes(node):
+                self.parent[child] = node
+                nodes.append(child)
+        for parts in used:
+            self._reach(module, parts)
+
+    def _note(self, node: ast.AST, module: _Module) -> None:
+        if isinstance(node, ast.Attribute):
+            if isinstance(node.ctx, ast.Load):
+                self.attributes[node.attr].append(node)
+        elif isinstance(node, ast.Call):
+            self.calls[last_name(node)].append(node)
+        elif isinstance(node, ast.Assign | ast.AnnAssign | ast.NamedExpr):
+            for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+                if node.value:
+                    self.assignments[last_name(target)].append((target, node.value))
+        elif isinstance(node, Function):
+            self.functions[node.name].append(node)
+        elif isinstance(node, ast.ClassDef):
+            self.classes.setdefault(node.name, node)
+        else:
+            self._note_import(node, module)
+
+    def _note_import(self, node: ast.AST, module: _Module) -> None:
+        if isinstance(node, ast.Import):
+            for alias in node.names:
+                package = alias.name.partition(".")[0]
+                self.packages.add(package)
+                module.imports[alias.asname or package] = 0, alias.name if alias.asname else package
+        elif isinstance(node, ast.ImportFrom):
+            self.packages.add((node.module or "").partition(".")[0])
+            for alias in node.names:
+                if alias.name != "*":
+                    dotted = ".".join(filter(None, [node.module, alias.name]))
+                    module.imports[alias.asname or alias.name] = node.level, dotted
+                elif node.module and (node.level, node.module) not in module.star_imports:
+                    module.star_imports.append((node.level, node.module))
+
+    def _dotted_from(self, name: ast.Name) -> tuple[str, ...]:
+        parts, node = [name.id], self.parent.get(name)
+        while isinstance(node, ast.Attribute):
+            parts.append(node.attr)
+            node = self.parent.get(node)
+        return tuple(parts)
+
+    def _reach(self, module: _Module, parts: Sequence[str], hops: int = _IMPORT_DEPTH + 1) -> None:
+        """Queues the definition that a dotted name means in `module`, reading the file that it comes from."""
+        if definition := module.definitions.pop(parts[0], None):
+            self._pending.append((definition, module))
+            return
+        imported = module.imports.get(parts[0])
+        origins = [(imported, parts[1:])] if imported else [(star, parts) for star in module.star_imports]
+        for (dots, dotted), rest in origins if hops else ():
+            roots = module.path.parents[dots - 1 : dots] if dots else self._roots
+            path, inside = find_module([*dotted.split("."), *rest], roots)
+            if path and (other := self._load(path, module.depth + 1)) and inside:
+                self._reach(other, inside, hops - 1)
+
+
+def find_module(parts: Sequence[str], roots: Sequence[Path]) -> tuple[Path | None, Sequence[str]]:
+    """The file of the longest leading part of a dotted name, and the parts left over."""
+    for root in roots:
+        found: tuple[Path | None, Sequence[str]] = None, ()
+        place = str(root)
+        for count, part in enumerate(parts, 1):
+            place = f"{place}/{part}"
+            if file := next(filter(os.path.isfile, (f"{place}/__init__.py", f"{place}.py")), None):
+                found = Path(file), parts[count:]
+            if not os.path.isdir(place):
+                break
+        if found[0]:
+            return found
+    return None, ()
+
+
+def stamp_of(path: Path) -> tuple[int, int] | None:
+    """Time and size; None for anything but a regular file, since reading a pipe would block."""
+    with suppress(OSError, ValueError):
+        return ((status := path.stat()).st_mtime_ns, status.st_size) if path.is_file() else None
+    return None
+
+
+def last_name(node: ast.AST | None) -> str:
+    """`load` for `torch.load(...)`, `resume` for `args.resume`, `cfg["resume"]` and `resume`."""
+    if isinstance(node, ast.Call):
+        node = node.func
+    if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant):
+        return str(node.slice.value)
+    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
+
+
+def receiver(call: ast.Call) -> str:
+    """`torch` for `torch.load(...)`."""
+    return last_name(call.func.value) if isinstance(call.func, ast.Attribute) else ""
+
+
+def argument(call: ast.Call, *names: str, at: int | None = None) -> ast.expr | None:
+    by_position = call.args[at] if at is not None and at < len(call.args) else None
+    return next((word.value for word in call.keywords if word.arg in names), by_position)
+
+
+def parameters(function: Function) -> list[ast.arg]:
+    listed = [*function.args.posonlyargs, *function.args.args, *function.args.kwonlyargs]
+    return [parameter for parameter in listed if parameter.arg not in ("self", "cls")]
+
+
+def defaults(function: Function) -> dict[str, ast.expr]:
+    given = function.args
+    positional = zip(reversed([*given.posonlyargs, *given.args]), reversed(given.defaults), strict=False)
+    pairs = [*positional, *zip(given.kwonlyargs, given.kw_defaults, strict=True)]
+    return {parameter.arg: default for parameter, default in pairs if default}
+
+
+def is_main_guard(node: ast.AST) -> bool:
+    return isinstance(node, ast.If) and isinstance(node.test, ast.Compare) and last_name(node.test.left) == "__name__"
+
+
+def _is_command(definition: Function | ast.ClassDef) -> bool:
+    """A subcommand is registered by its decorator, and never referred to by name."""
+    return any(
+        isinstance(decorator, ast.Call) and last_name(decorator) == "command" and receiver(decorator) != "click"
+        for decorator in definition.decorator_list
+    )
