@@ -3,19 +3,20 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
 from babysit.config.project import NO_PLAYBOOK, param_value
 from babysit.engine.expressions import MissingData, evaluate, render, require
+from babysit.engine.hits import standing_hit
 from babysit.model.finding import Finding, Severity
 from babysit.model.log import Evidence, Hit
 from babysit.model.rule import Rule
 from babysit.model.snapshot import Run
 
-# Where a critical `match` rule gives no rank, it outranks a bare traceback and yields to the specific causes.
-DEFAULT_CAUSE_RANK = 50
+# Where a critical `match` rule gives no rank, it outranks a traceback and yields to the specific causes.
+DEFAULT_CAUSE_RANK = 60
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,8 @@ class Firing:
     rule: Rule
     finding: Finding
     cause_rank: int | None
+    hit: Hit | None = None
+    names: dict[str, Any] = field(default_factory=dict)  # what its expressions saw, for a rule that refines it
 
 
 class _Number(float):
@@ -40,18 +43,20 @@ def patterns_of(rules: list[Rule]) -> dict[str, tuple[str, ...]]:
     return patterns | {f"{rule.id}/{name}": clue for rule in rules for name, clue in rule.clues.items()}
 
 
-def fire(rule: Rule, run: Run, now: float) -> Iterator[Firing]:
-    """Raises MissingData where the rule cannot be judged."""
-    hit = run.attempt.hits.get(rule.id)
-    if hit and hit.trained_after and rule.cause is not None:
-        hit = None  # training went on, so the error was handled
+def fire(rule: Rule, run: Run, now: float, refined: Firing | None = None) -> Iterator[Firing]:
+    """`refined` is the firing of the rule that this one `refines`. Raises MissingData where it cannot be judged."""
+    hit = refined.hit if refined else standing_hit(rule, run)
     if rule.match and hit is None and not rule.or_when:
         return
     names = _names(rule, run, hit, now)
+    if refined:
+        names = refined.names | names | {"match": refined.finding.facts}
     if rule.match and hit is None and not evaluate(rule.or_when or False, names):
         return
     for needed in rule.needs:
         require(needed, names)
+    if rule.only_if and not evaluate(rule.only_if, names):
+        return
     if rule.each is None:
         yield from _fire_for(rule, run, hit, names, None)
         return
@@ -68,7 +73,7 @@ def fire(rule: Rule, run: Run, now: float) -> Iterator[Firing]:
 
 def _names(rule: Rule, run: Run, hit: Hit | None, now: float) -> dict[str, Any]:
     params = {name: param_value(value) for name, value in rule.params.items()}
-    groups = dict.fromkeys(_group_names(rule.match)) | _captures(hit)
+    groups = dict.fromkeys(_group_names(rule.match)) | _captures(hit.groups if hit and rule.match else {})
     clues = {name: run.attempt.hits.get(f"{rule.id}/{name}") for name in rule.clues}
     return params | groups | {"run": run, "params": params, "now": now, "match": groups, "hit": hit, "clues": clues}
 
@@ -78,8 +83,8 @@ def _group_names(patterns: tuple[str, ...]) -> list[str]:
     return re.findall(r"\(\?P<(\w+)>", " ".join(patterns))
 
 
-def _captures(hit: Hit | None) -> dict[str, Any]:
-    captures: dict[str, Any] = dict(hit.groups) if hit else {}
+def _captures(groups: dict[str, str | None]) -> dict[str, Any]:
+    captures: dict[str, Any] = dict(groups)
     for name, text in captures.items():
         if text and re.fullmatch(r"-?[1-9]\d{0,17}|0", text):
             captures[name] = int(text)
@@ -109,8 +114,13 @@ def _fire_for(rule: Rule, run: Run, hit: Hit | None, names: dict[str, Any], subj
         from_error=hit is not None and rule.cause is not None,
         facts={name: value for name, value in facts.items() if isinstance(value, str | int | float | None)},
     )
-    implied = DEFAULT_CAUSE_RANK if hit and not hit.trained_after and severity == "critical" else None
-    yield Firing(rule, finding, None if softened else rule.cause if rule.cause is not None else implied)
+    yield Firing(rule, finding, None if softened else _cause_rank(rule, hit, names), hit, names)
+
+
+def _cause_rank(rule: Rule, hit: Hit | None, names: dict[str, Any]) -> int | None:
+    if rule.cause is not None:
+        return int(evaluate(rule.cause, names))
+    return DEFAULT_CAUSE_RANK if hit and not hit.trained_after and rule.severity == "critical" else None
 
 
 def _text(template: str, names: dict[str, Any]) -> str:
@@ -121,10 +131,11 @@ def _text(template: str, names: dict[str, Any]) -> str:
 
 
 def _evidence(rule: Rule, hit: Hit | None, names: dict[str, Any]) -> tuple[Evidence, ...]:
-    found: list[Any] = [hit.first or hit.evidence] if hit else []
+    found: list[Any] = []
     for source in rule.evidence:
         with suppress(Exception):  # missing evidence must not hide the finding
             value = evaluate(source, names)
             found += value if isinstance(value, list | tuple) else [value]
+    found += [hit.first or hit.evidence] if hit else []
     quotes = (Evidence(text=item) if isinstance(item, str) else getattr(item, "evidence", item) for item in found)
     return tuple(dict.fromkeys(quote for quote in quotes if isinstance(quote, Evidence)))

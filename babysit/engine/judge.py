@@ -1,9 +1,11 @@
 """All rules against one run: timers, suppression, the cause and the state."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 from babysit.engine.evaluate import Firing, fire
 from babysit.engine.expressions import MissingData
+from babysit.engine.hits import is_outlived
 from babysit.model.finding import SEVERITY_ORDER, RunState, Skipped, Verdict
 from babysit.model.rule import Rule
 from babysit.model.snapshot import Run
@@ -16,9 +18,12 @@ def judge(
     pending: list[Firing] = []
     skipped: list[Skipped] = []
     new_timers: dict[str, float] = {}
-    for rule in rules:
+    for rule in sorted(rules, key=lambda rule: rule.refines is not None):
+        refined = next((result for result in firing if result.rule.id == rule.refines), None)
+        if rule.refines and not refined:
+            continue
         try:
-            results = list(fire(rule, run, now))
+            results = list(fire(rule, run, now, refined))
         except Exception as problem:  # one rule's failure must not hide the findings of the others
             broken = not isinstance(problem, MissingData)
             reason = f"the rule failed: {type(problem).__name__}: {problem}" if broken else str(problem)
@@ -32,7 +37,8 @@ def judge(
             (firing if run.log_only or now - since >= rule.for_ else pending).append(result)
 
     muted = {other for result in firing for other in result.rule.suppresses if other != result.rule.id}
-    standing = [result for result in firing if result.rule.id not in muted] or firing
+    muted |= {result.rule.refines for result in firing if result.rule.refines}
+    standing = _without_outlived(run, [result for result in firing if result.rule.id not in muted] or firing)
     cause = _cause(standing)
     meant = any(result.rule.state == "stopped" for result in standing)
     # Whatever else could have been the cause is a follow-on error.
@@ -50,12 +56,26 @@ def judge(
     )
 
 
-def _cause(firing: list[Firing]) -> Firing | None:
-    """The highest rank wins; among equals, whichever the log shows first."""
+def _without_outlived(run: Run, standing: list[Firing]) -> list[Firing]:
+    """Where the job outlived every error that could be its cause, the likeliest one stays, as a warning."""
+    errors = [result for result in standing if result.cause_rank is not None]
+    likeliest = _cause(errors)
+    if not likeliest or not all(
+        error.hit and not error.rule.state and is_outlived(run, error.hit.evidence) for error in errors
+    ):
+        return standing
+    message = f"The job carried on after this error. {likeliest.finding.message}"
+    warning = replace(likeliest.finding, severity="warning", message=message, playbook=None, from_error=False)
+    return [replace(likeliest, finding=warning, cause_rank=None), *(r for r in standing if r.cause_rank is None)]
 
-    def order(result: Firing) -> tuple[int, float]:
-        lines = [quote.line for quote in result.finding.evidence if quote.line]
-        return -(result.cause_rank or 0), min(lines, default=float("inf"))
+
+def _cause(firing: list[Firing]) -> Firing | None:
+    """The highest rank wins; among equals, whichever the log shows first; on one line, the rule that matched it."""
+
+    def order(result: Firing) -> tuple[int, float, bool]:
+        line = next((quote.line for quote in result.finding.evidence if quote.line), float("inf"))
+        matched = result.hit and (result.hit.first or result.hit.evidence).line == line
+        return -(result.cause_rank or 0), line, not matched
 
     return min((result for result in firing if result.cause_rank is not None), key=order, default=None)
 

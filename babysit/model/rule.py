@@ -31,8 +31,12 @@ class Rule:
     message: str
     advice: str | None = None
     match: tuple[str, ...] = ()
+    unless: tuple[str, ...] = ()
+    grace: int = 0
+    refines: str | None = None
     clues: dict[str, tuple[str, ...]] = field(default_factory=dict)
     needs: tuple[str, ...] = ()
+    only_if: str | None = None
     each: str | None = None
     let: dict[str, str] = field(default_factory=dict)
     or_when: str | None = None
@@ -42,7 +46,7 @@ class Rule:
     params: dict[str, Any] = field(default_factory=dict)
     for_: Seconds = NO_TIME
     suppresses: tuple[str, ...] = ()
-    cause: int | None = None
+    cause: int | str | None = None
     state: RunState | None = None
     playbook: str | None = None
     subtype: Subtype = "training"

@@ -2,12 +2,25 @@ version: 1
 id: killed
 severity: critical
 description: The job was killed by SIGKILL. That is often the kernel reclaiming memory, but the log does not prove it.
-match: ^Killed$
+match:
+  - '(?:^|[\d\])%]|it/s|s/it)Killed(?:: 9)?$|\b\d+\]?\+? +Killed(?:: 9)?(?:  +\S|$)|^zsh: killed '
+  - 'failed \(exitcode: -9\)|Signal 9 \(SIGKILL\) received|exits with return code = -9\b|terminated with code -9\b'
+  - '(?:terminated with signal|died with <Signals\.) ?SIGKILL|task[s]? [\d,-]+: Killed|exited on signal 9\b'
+  - '(?:exit(?:ed with)?(?: exit)? (?:code|status)|Exit Code):? +137\b'
 or_when: run.job.exit_code in (-9, 137)
-cause: 45
-message: The job was killed (SIGKILL).
-advice: Look in `dmesg` for an out-of-memory kill.
+cause: 55
+message: The job was killed (SIGKILL). The log does not say by whom; most often it is the kernel, when RAM runs out.
+advice: >
+  Look for an out-of-memory kill in `dmesg -T`, or in the container's memory.events. If there is one, use fewer loader
+  workers or more RAM.
 playbook: restart-with-resume
 tests:
   - {name: by its exit status, run: {job: {state: gone, exit_code: -9}}}
+  - {name: the shell's notice, log: "run.sh: line 4: 4121 Killed                  python train.py"}
+  - {name: glued to a bar, log: " 51%|#####     | 51/100 [01:52<01:31,  1.39s/it]Killed"}
+  - name: a killed rank, not the others' lost connection
+    log: |
+      [rank0]: RuntimeError: [gloo/transport/tcp/pair.cc:537] Read error [127.0.0.1]:3460: Connection reset by peer
+      E0101 10:00:00.000000 4 api.py:869] failed (exitcode: -9) local_rank: 1 (pid: 6) of binary: python
   - {name: another status, run: {job: {state: gone, exit_code: 1}}, fires: false}
+  - {name: a word in the data, log: "sample 3: Video Killed the Radio Star", fires: false}

@@ -1,18 +1,45 @@
 version: 1
 id: traceback
 severity: critical
-description: The job raised an exception that nothing more specific explains. That is usually a bug, which a restart repeats.
-match: Traceback \(most recent call last\)
+description: |
+  The job raised an exception that nothing more specific explains. That is usually a bug, which a restart repeats.
+  Of several ranks' exceptions, the first that is not a reaction to another process is named.
+match:
+  - 'Traceback \(most recent call last\)'
+  - '^(?:Syntax|Indentation|Tab)Error: '
+  - '(?P<said>^\S+\.py: error: .+|^\S*python[\d.]*: (?:can.t open file|No module named) .+)'
+params:
+  # Exceptions that Python, a library or a sweep prints and carries on from: by the line before, or the outermost frame.
+  aside_after: 'Exception ignored|Logging error|Error in atexit|Error in sys.excepthook'
+  aside_in: '^(__del__|_run_finalizers|_exitfunc|_feed|_serve|_bootstrap_inner)$'
+  # Exceptions that only react to the end of another process.
+  reaction: >-
+    ChildFailedError|CalledProcessError|Process(Raised|Exited)Exception|SignalException|SystemExit|KeyboardInterrupt|Dist\w+Error|Rendezvous\w*Error|BrokenPipeError|ConnectionResetError|ConnectionRefusedError|EOFError$|queue\.Empty|ActorDiedError|RayActorError
+  reaction_says: '[Gg]loo|NCCL|Connection (closed|reset)|Broken pipe|Socket Timeout|DataLoader worker \(pid|driver shutting down'
 let:
-  error: run.attempt.tracebacks | rejectattr("trained_after") | list | last | default(none)
+  errors: >
+    run.attempt.tracebacks | rejectattr("trained_after") | outcomes | rejectattr("intro", "matching", params.aside_after)
+    | reject("entered_by", params.aside_in) | list
+  own: errors | rejectattr("exception", "matching", params.reaction) | rejectattr("message", "matching", params.reaction_says) | list
+  uncaught: own | select("entered_by", "^(<module>|_run_module_as_main|_wrap|_bootstrap)$") | list
+  error: (uncaught or own or errors) | first | default(none)
   frame: error and error.user_frame
-when: not error or error.exception != "KeyboardInterrupt"
-cause: 20
+  cut_short: not run.attempt.tracebacks or (run.attempt.tracebacks[-1].evidence.line or 0) < hit.evidence.line
+when: error or cut_short
+# An exception that the script caught and logged as a warning.
+soften: own and not uncaught and not run.job.exit_code and errors | rejectattr("intro", "matching", "WARNING") | list == []
+cause: 55 if uncaught else 50 if own or said else 20
 evidence: [error]
 message: >
-  {{ error.exception ~ ": " ~ error.message if error else "The job raised an exception" }}
-  {{ "at %s:%d in %s" % (frame.file, frame.line, frame.function) if frame else "" }}
-advice: Fix the cause, then resume with `babysit restart`.
+  {% if error %}{{ error.exception.split(".")[-1] }}{{ ": " ~ error.message | truncate(400) if error.message else "" }}
+  {{ "at %s:%d in %s" % (frame.file, frame.line, frame.function or "<module>") if frame else "" }}
+  {{ "(this only reports that another process failed; the log does not say why)" if not own else "" }}
+  {% else %}{{ said or "The job raised an exception, but its traceback is cut short." }}{% endif %}
+advice: >
+  {% if error and not own %}Look for an earlier error in the other ranks' and nodes' logs.
+  {% elif error and "low watermark" in error.message %}Set PYTORCH_MPS_LOW_WATERMARK_RATIO below the high ratio.
+  {% elif error and error.exception is matching("ModuleNotFound|ImportError") %}Check that the job runs in the right environment.
+  {% else %}Fix the cause, then resume with `babysit restart`.{% endif %}
 playbook: report
 tests:
   - name: names the innermost frame of the user's code
@@ -26,10 +53,42 @@ tests:
           return forward_call(*args)
       KeyError: 'x'
     says: [KeyError, "model.py:12"]
+  - name: one rank's bug, not the others' lost connection
+    log: |
+      [rank0]: Traceback (most recent call last):
+      [rank0]:   File "train.py", line 70, in <module>
+      [rank0]: RuntimeError: [gloo/transport/tcp/pair.cc:553] Connection closed by peer [127.0.0.1]:9965
+      [rank1]: Traceback (most recent call last):
+      [rank1]:   File "train.py", line 60, in <module>
+      [rank1]: ValueError: bad sample
+    says: bad sample
+  - {name: a wrong flag, log: "train.py: error: unrecognized arguments: --lrr 1", says: --lrr}
   - name: training went on
     log: |
       Traceback (most recent call last):
         File "train.py", line 88, in main
       OSError: bad image
       Epoch 2: train loss = 0.5
+    fires: false
+  - name: it went on to its planned end
+    log: |
+      Epoch 2/2: train loss = 0.5
+      Traceback (most recent call last):
+        File "train.py", line 88, in plot
+      ValueError: no display
+      Training finished
+    severity: warning
+  - name: a finalizer at exit
+    log: |
+      Exception ignored in atexit callback: <function close at 0x7f00>
+      Traceback (most recent call last):
+        File "train.py", line 88, in close
+      AttributeError: 'NoneType' object has no attribute 'flush'
+    fires: false
+  - name: a sweep's last trial failed, and the sweep noted it
+    log: |
+      [W 2025-01-01 10:00:00,000] Trial 3 failed with parameters: {'depth': 0} because of the following error: ValueError().
+      Traceback (most recent call last):
+        File "sweep.py", line 9, in objective
+      ValueError: depth
     fires: false

@@ -1,19 +1,97 @@
 version: 1
 id: gpu-oom
 severity: critical
-description: The GPU ran out of memory. The batch, the sequence length or the model is too large for it.
+description: |
+  The GPU or TPU ran out of memory. The batch, the sequence length or the model is too large for it. Where the
+  message's numbers show fragmentation or another process instead, a more specific rule takes over.
 match:
-  - CUDA out of memory(\. Tried to allocate (?P<asked>[\d.]+ \w+))?
-cause: 70
-message: The GPU ran out of memory{{ " while allocating " ~ asked if asked else "" }}.
-advice: Halve the batch and double gradient accumulation. A plain restart would only repeat it.
+  - '(?:CUDA|HIP|XPU|NPU|MPS backend) out of memory(?:\. Tried| \(MPS)'
+  - '(?:Error|Exception|what\(\)): .{0,120}(?:CUDA|HIP|XPU|NPU|GPU|MPS backend) (?:ran )?out of memory'
+  - '(?:torch|cuda|cupy\.cuda\.memory)\.OutOfMemoryError: '
+  - '(?i:\b(?:cuda|hip)\]? (?:runtime |driver )?(?:error|failure))\b.{0,60}out of memory'
+  - 'Error\b.{0,120}(?:CUDA_ERROR_OUT_OF_MEMORY|cudaErrorMemoryAllocation|hipErrorOutOfMemory|HSA_STATUS_ERROR_OUT_OF_RESOURCES)'
+  - 'Error\b.{0,120}_STATUS_(?:ALLOC_FAILED|INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED)'
+  - 'Error\b.{0,80}(?P<likely>CUBLAS_STATUS_NOT_INITIALIZED|Unable to find a valid cuDNN algorithm)'
+  - '(?:RESOURCE_EXHAUSTED|Resource exhausted): .{0,120}(?:ut of memory|llocat|Attempting to reserve)'
+  - 'OOM when allocating tensor'
+  - 'ResourceExhaustedError: .{0,200}(?:failed to allocate memory|Out of memory)'
+  - '^(?:failed to allocate memory$|Out of memory while trying to allocate)'
+  - 'Dst tensor is not initialized'
+  - 'Out of memory error on GPU'
+  - 'kIOGPUCommandBufferCallbackErrorOutOfMemory|RuntimeError: Invalid buffer size: \d'
+  - 'No executable batch size found|No available memory for the cache blocks'
+  - '(?P<busy>CUDA-capable device.{1,12} busy or unavailable|is less than desired GPU memory utilization)'
+unless:
+  - '(?i)\bwarn(?:ing)?\b|\bW (?:tensorflow|external)/|^W\d{4} |\bskipping\b|\bretrying\b|not a failure'
+  - 'by allocator (?:cpu|mklcpu)|more than 1EB|^\s+(?:raise|except|if|print)\b'
+clues:
+  report: ['Tried to allocate \d']
+  # A search for the batch size runs out of memory on purpose.
+  tried_again:
+    - '(?i)\b(?:trying|testing|retrying|probing)\b.{0,30}\bbatch[ _-]?size\W{1,3}\d'
+    - '(?i)\b(?:found|best|using|selected|optimal) batch[ _-]?size(?: found| is)?\W{1,3}\d|\bauto_?batch\]?:? \w'
+let:
+  text: >
+    (clues.report if clues.report and not clues.report.trained_after else hit).evidence.text ~ " "
+    ~ (clues.report if clues.report and not clues.report.trained_after else hit).following
+  asked_bytes: text | size_in("(?:[Tt]ried to allocate|trying to allocate|allocating|Attempting to [a-z]+|Cannot allocate) SIZE")
+  total_bytes: text | size_in("total capaci?ty of SIZE|; SIZE total capacity|max allowed. SIZE|of SIZE hbm")
+  free_bytes: text | size_in("SIZE (?:is )?free")
+  tensor_bytes: text | size_in("SIZE (?:is|already) allocated|MPS allocated. SIZE")
+  reserved_bytes: >
+    text | size_in("SIZE reserved in total")
+    or tensor_bytes and tensor_bytes + (text | size_in("SIZE (?:is reserved by PyTorch but|cached)") or 0)
+  listed: text | sizes_in("Process [0-9]+ has SIZE")
+  # Inside a container the job is listed by a pid, as if it were a stranger: it is the smallest that holds its tensors.
+  own_bytes: >
+    text | size_in("this process has SIZE")
+    or reserved_bytes is not none and (
+      (listed + [total_bytes - free_bytes - listed | sum] if listed and total_bytes and free_bytes is not none else [])
+      | select("ge", reserved_bytes * 0.99) | sort | first | default(reserved_bytes)
+    ) or none
+  gpu: text | capture("GPU ([0-9]+)[; ]") | int(none)
+  hints_expandable: '"expandable_segments" in text'
+  hip: '"HIP" in text'
+when: clues.tried_again is not after(hit) or "No executable" in text
+cause: 69 if likely else 70
+message: >
+  {% if likely %}A GPU library could not start ({{ likely }}). That is most often a lack of GPU memory, though the log
+  does not prove it.
+  {% else %}The GPU ran out of memory{{ " during evaluation" if run.in_evaluation else "" }}
+  {{- " while allocating " ~ asked_bytes | size if asked_bytes else "" }}
+  {{- ", with %s of %s in tensors" % (tensor_bytes | size, total_bytes | size) if tensor_bytes and total_bytes else "" }}.
+  {% endif %}
+advice: >
+  {% if asked_bytes and total_bytes and asked_bytes > total_bytes %}One tensor is {{ (asked_bytes / total_bytes) | round(1) }}
+  times the whole card, so look for an input that is far too long, or a broadcast by mistake.
+  {% elif run.in_evaluation %}Lower the evaluation batch size, and evaluate under `torch.no_grad()`.
+  {% else %}Halve the batch and double gradient accumulation. At a batch of 1, shorten the sequences, turn on gradient
+  checkpointing or use bf16.{% endif %} A plain restart would only repeat it.
+  {{ "If you set PYTORCH_MPS_HIGH_WATERMARK_RATIO, set the low ratio below it too; 0.0 can take the machine down." if "MPS" in text else "" }}
 playbook: smaller-batch
 tests:
-  - name: the job died of it
-    log: "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB."
-    says: 2.00 GiB
-  - name: the job handled it
+  - name: a full card, with the job listed by its pid
+    log: >
+      torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2.00 GiB. GPU 0 has a total capacity of 24.00 GiB
+      of which 512.00 MiB is free. Process 81 has 23.49 GiB memory in use. Of the allocated memory 22.00 GiB is allocated
+      by PyTorch, and 90.00 MiB is reserved by PyTorch but unallocated.
+    says: [allocating 2 GiB, 22 GiB of 24 GiB, Halve]
+  - name: one tensor larger than the card
+    log: "RuntimeError: HIP out of memory. Tried to allocate 160.00 GiB (GPU 0; 16.00 GiB total capacity; 1.00 GiB already allocated; 14.20 GiB free; 1.10 GiB reserved in total by PyTorch)"
+    says: 10.0 times
+  - name: MPS
+    log: "RuntimeError: MPS backend out of memory (MPS allocated: 17.00 GB, other allocations: 1.10 GB, max allowed: 18.13 GB). Tried to allocate 256.00 MB on private pool."
+    says: [256 MiB, WATERMARK]
+  - {name: XLA, log: "XlaRuntimeError: RESOURCE_EXHAUSTED: Out of memory while trying to allocate 1073741824 bytes.", says: 1 GiB}
+  - {name: TensorFlow, log: "OOM when allocating tensor with shape[64,512,512] and type float on /device:GPU:0 by allocator GPU_0_bfc"}
+  - {name: NCCL's own buffers, log: "ncclUnhandledCudaError: Call to CUDA function failed.\nCuda failure 2 'out of memory'"}
+  - {name: cuBLAS could not start, log: "RuntimeError: CUDA error: CUBLAS_STATUS_NOT_INITIALIZED when calling `cublasCreate(handle)`", says: does not prove}
+  - name: it outranks the other ranks' errors
     log: |
-      CUDA out of memory, skipping this batch
-      Epoch 2: train loss = 0.5
-    fires: false
+      [rank0]: RuntimeError: [gloo/transport/tcp/pair.cc:534] Connection closed by peer [10.0.0.2]:4100
+      [rank1]: RuntimeError: CUDA error: out of memory
+  - {name: training went on, log: "RuntimeError: CUDA error: out of memory\nEpoch 2: train loss = 0.5", fires: false}
+  - {name: a batch was skipped, log: "WARNING: CUDA out of memory. Tried to allocate 2.00 GiB. Skipping", fires: false}
+  - {name: a search went on, log: "RuntimeError: CUDA error: out of memory\nBatch size 64 failed, trying batch size 32", fires: false}
+  - {name: advice in a banner, log: "Lower --batch if you see CUDA out of memory errors", fires: false}
+  - {name: a corrupt size after a timeout, log: "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate more than 1EB memory.", fires: false}

@@ -3,18 +3,63 @@ id: loss-nan
 severity: critical
 description: |
   The training loss became NaN or infinite. Most trainers carry on regardless, overwrite their checkpoints with
-  NaN weights and exit 0. The usual cause is a learning rate that is too high.
+  NaN weights and exit 0. Transformers hides it, by printing a loss of 0. The usual cause is a learning rate that is
+  too high. A streak counts only if it is longer than any that the run has got over.
 params:
   readings: 2
-needs: [run.loss]
-when: run.loss.nonfinite_streak >= (params.readings if run.job.live else 1)
-cause: 80
-suppresses: [loss-rising, loss-plateau, overfitting, metric-stalled]
-evidence: [run.loss.went_nonfinite]
-message: The training loss is {{ run.loss.last | number }}.
+  # Where the run may only be starting up, or skipping bad batches.
+  patient_readings: 20
+clues:
+  gave_up:
+    - '(?i)\b(?:loss (?:is|=|became) (?:nan|-?inf)\w*|(?:nan|invalid|non-finite) loss(?: detected| encountered)?)\W{1,4}(?:stopping|terminating|aborting|exiting)'
+    - '(?:Error|Exception): .{0,80}(?i:loss\b.{0,30}\b(?:nan|infinite|non-?finite|not finite)\b|\b(?:nan|non-?finite)\b.{0,30}\bloss)'
+    - 'Current loss scale already at minimum|Minimum loss scale reached|NanLossDuringTrainingError|Tensor had (?:NaN|Inf) values'
+    - 'Error: .{0,80}(?:returned nan values in its|Training has diverged|gradients are Nan/Inf|invalid value \(nan\) encountered in|found (?:NaN|Inf) in local)'
+needs: [run.loss or clues.gave_up]
+only_if: clues.gave_up or run.loss.last == 0 or run.loss.nonfinite_streak
+let:
+  gave_up: clues.gave_up is not none and not clues.gave_up.trained_after and not run.job.live
+  losses: run.loss.values if run.loss else []
+  line: run.loss.latest.text if run.loss and run.loss.latest else ""
+  streak: losses | trailing("nan")
+  plain: >
+    streak > losses | longest_earlier("nan")
+    and streak >= (params.patient_readings if line is matching("(?i)skipping") else params.readings if run.job.live else 1)
+  # Lightning 1 shows loss=nan until the first step, and for ever where the module returns no loss.
+  placeholder: plain and streak == losses | length and line is matching("loss=nan, v_num")
+  zeros: losses | trailing(0)
+  before: losses[:losses | length - zeros]
+  norm: run.attempt.with_role("grad_norm") | first | default(none)
+  # A loss of 0 is normal in GRPO, and so are a few NaN gradient norms while fp16 finds its scale.
+  nan_beside: >
+    norm and norm.nonfinite_streak > norm.values | longest_earlier("nan")
+    and norm.nonfinite_streak >= (params.readings if before else params.patient_readings if run.job.live else 5)
+    or run.eval_loss and run.eval_loss.nonfinite_streak and (not norm or not norm.last > 0) and before and before[-1] > 0.01
+  blew_up: before and (before[-1] is not finite or before[-1] > 100 * [before[0] | abs, 1] | max)
+  fell_off: >
+    zeros >= 5 and before | length >= 3 and before[-3:] | min > 0.1 and "learning_rate" in line and (not norm or not norm.last > 0)
+  masked: zeros >= params.readings and zeros > losses | longest_earlier(0) and (nan_beside or blew_up or fell_off) and true or false
+  unproven: not gave_up and (placeholder or masked and run.job.live and not nan_beside and not blew_up)
+  lr: run.attempt.with_role("lr") | first | default(none)
+when: (gave_up or plain or masked) and not run.trials and not run.attempt.markers.study
+soften: unproven
+cause: 90
+suppresses: [loss-diverged, loss-spike, loss-rising, loss-plateau, overfitting, metric-stalled]
+evidence:
+  - run.loss.went_nonfinite if plain else none
+  - "[norm and norm.went_nonfinite, run.loss.latest] if masked else none"
+  - clues.gave_up if gave_up else none
+message: >
+  {% if plain %}The training loss is {{ run.loss.last | number }}
+  {{- ", and has been from the start" if streak == losses | length and streak > 1 else "" }}.
+  {% elif masked %}The training loss has read 0 for {{ zeros }} readings, which is how Transformers prints nan
+  {{- "; nothing else in the log confirms it" if not nan_beside and not blew_up else "" }}.
+  {% else %}Training stopped itself, because the loss or the gradients were no longer finite.{% endif %}
 advice: >
-  Resume from before the loss began to climb, with a lower learning rate. A lower flag alone is not enough: the
-  checkpoint restores the old rate.
+  {% if losses and not losses | finite | select | list %}It never had a finite loss, so check the inputs and labels for NaN,
+  and try bf16 in place of fp16 or a much lower learning rate.
+  {% else %}Resume from before the loss began to climb, with a lower learning rate{{ " than " ~ lr.last | number if lr and lr.last > 0 else "" }}.
+  A lower flag alone is not enough: the checkpoint restores the old rate. Under fp16, bf16 may be enough.{% endif %}
 playbook: rollback-lower-lr
 tests:
   - name: two NaN losses in a live run
@@ -23,6 +68,7 @@ tests:
       Epoch 2: train loss = nan
       Epoch 3: train loss = nan
     run: {job: {state: alive}}
+    severity: critical
   - name: one NaN in a live run may pass
     log: |
       Epoch 1: train loss = 0.9
@@ -35,9 +81,37 @@ tests:
       Epoch 2: train loss = inf
     run: {job: {state: gone}}
     says: inf
-  - name: a NaN that training got over
+  - name: a streak like one that training got over
+    generate: "{% for loss in ['nan', 'nan', 0.8, 'nan', 'nan'] %}step {{ loop.index }} loss {{ loss }}\n{% endfor %}"
+    run: {job: {state: alive}}
+    fires: false
+  - name: masked, with NaN gradient norms
     log: |
+      {'loss': 2.1, 'grad_norm': 1.2, 'learning_rate': 0.002, 'epoch': 0.1}
+      {'loss': 0.0, 'grad_norm': nan, 'learning_rate': 0.002, 'epoch': 0.2}
+      {'loss': 0.0, 'grad_norm': nan, 'learning_rate': 0.002, 'epoch': 0.3}
+    run: {job: {state: alive}}
+    severity: critical
+    says: than 0.002
+  - name: masked, after a blow-up
+    generate: "{% for loss in [1.4, 3e14, 0.0, 0.0] %}{'loss': {{ loss }}, 'learning_rate': 0.1, 'epoch': 0.{{ loop.index }}}\n{% endfor %}"
+    severity: critical
+  - name: a sudden 0 with nothing to confirm it does not get a live job stopped
+    generate: "{% for loss in [2, 2, 2, 0, 0, 0, 0, 0] %}{'loss': {{ loss }}.0, 'learning_rate': 0.1, 'epoch': 0.{{ loop.index }}}\n{% endfor %}"
+    run: {job: {state: alive}}
+    severity: warning
+  - name: a loss that converged to 0
+    generate: "{% for loss in [2.0, 0.1, 0.001, 0.0, 0.0, 0.0, 0.0, 0.0] %}{'loss': {{ loss }}, 'learning_rate': 0.1, 'epoch': 0.{{ loop.index }}}\n{% endfor %}"
+    fires: false
+  - name: GRPO while fp16 finds its scale
+    generate: "{% for at in range(1, 5) %}{'loss': 0.0, 'grad_norm': nan, 'learning_rate': 0.0, 'epoch': 0.{{ at }}}\n{% endfor %}"
+    run: {job: {state: alive}}
+    fires: false
+  - {name: the script gave up, log: "step 10 loss 2.0\nFloatingPointError: Loss became infinite or NaN at iteration=12!", says: stopped itself}
+  - name: a sweep's first trial
+    log: |
+      [I 2025-01-01 10:00:00,000] A new study created in memory with name: s
       Epoch 1: train loss = nan
       Epoch 2: train loss = nan
-      Epoch 3: train loss = 0.8
+    run: {job: {state: alive}}
     fires: false

@@ -1,0 +1,60 @@
+"""Whether a line that a rule matched still counts."""
+
+import re
+from dataclasses import replace
+
+from babysit.model.log import Evidence, Hit
+from babysit.model.rule import Rule
+from babysit.model.snapshot import Run
+
+# More than the longest error report, launcher summary and flushed buffer together.
+_LONGEST_AFTERMATH = 1000
+
+
+def standing_hit(rule: Rule, run: Run) -> Hit | None:
+    hit = run.attempt.hits.get(rule.id)
+    if hit and rule.unless:
+        hit = _without_excused_lines(rule, hit)
+    if hit and rule.cause is not None and (_trained_on(rule, run, hit) or _ended_a_trial(run, hit)):
+        return None
+    return hit
+
+
+def is_outlived(run: Run, error: Evidence) -> bool:
+    """No training follows the error, yet the job plainly carried on: to its planned end, or for a long stretch."""
+    if run.job.exit_code or error.line is None or error.file != run.log:
+        return False
+    finished = run.attempt.markers.get("finished")
+    if finished and run.short_of_total is False and (finished.evidence.line or 0) > error.line:
+        return True
+    return run.attempt.last_line - error.line > _LONGEST_AFTERMATH
+
+
+def _without_excused_lines(rule: Rule, hit: Hit) -> Hit | None:
+    """The reader keeps the first and the latest match, so those two are what `unless` chooses from."""
+    lines = [
+        line
+        for line in (hit.first or hit.evidence, hit.evidence)
+        if not any(re.search(pattern, line.text) for pattern in rule.unless)
+    ]
+    if not lines:
+        return None
+    if lines[-1] is hit.evidence:
+        return replace(hit, first=lines[0])
+    found = next(filter(None, (re.search(pattern, lines[0].text) for pattern in rule.match)), None)
+    return replace(hit, evidence=lines[0], groups=found.groupdict() if found else {})
+
+
+def _trained_on(rule: Rule, run: Run, hit: Hit) -> bool:
+    winding_down = not run.job.live and 0 < hit.advances_after <= rule.grace
+    return hit.trained_after and not winding_down
+
+
+def _ended_a_trial(run: Run, hit: Hit) -> bool:
+    """A trial's failure is the sweep's business, as long as the sweep lives or went on to note it."""
+    if not run.trials:
+        return False
+    note = run.trials[-1].evidence
+    quoted = [found.evidence for found in run.attempt.tracebacks if note.text and note.text[:100] in found.intro]
+    end = quoted[-1] if quoted else note
+    return run.job.live or (end.file == hit.evidence.file and (end.line or 0) >= (hit.evidence.line or 0))

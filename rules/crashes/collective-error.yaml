@@ -1,0 +1,30 @@
+version: 1
+id: collective-error
+severity: critical
+description: |
+  Communication between ranks failed (NCCL, RCCL, Gloo, MPI). At start-up that points to the network's configuration;
+  later, to a rank that died or a link that dropped.
+match:
+  - '(?:Error|what\(\)): .{0,200}(?:NCCL [Ee]rror|RCCL error|NCCL communicator was aborted|NCCL operation \S+ failed)'
+  - '^nccl(?:System|Internal|Remote|UnhandledCuda)Error: |^ncclInvalid(?:Usage|Argument): |NET/IB ?: Got completion'
+  - '(?:Error|what\(\)): .{0,200}(?:gloo/transport/|Gloo connectFullMesh failed)'
+  - '(?:DistBackendError|DistNetworkError|DistStoreError|Rendezvous(?:Connection|Closed|State)Error|HorovodInternalError): '
+  - 'ORTE has lost communication|An error occurred in MPI_|Coordination service reported an error'
+unless: ['(?i)\bwarning\b|\[W\d* |will retry']
+let:
+  at_start_up: not run.attempt.advances and not run.earlier | selectattr("advances") | list
+cause: 40
+message: >
+  {% if at_start_up %}The ranks could not connect to one another at start-up.
+  {% else %}A rank lost its connection to the others. The log does not say whether a rank died or the network failed.{% endif %}
+advice: >
+  {% if "Duplicate GPU" in hit.evidence.text ~ hit.following %}Two ranks use one GPU: call `torch.cuda.set_device(local_rank)`,
+  and start no more ranks than there are GPUs.
+  {% elif at_start_up %}Run once with NCCL_DEBUG=INFO, and check MASTER_ADDR, NCCL_SOCKET_IFNAME and NCCL_IB_GID_INDEX.
+  A restart would only repeat it.
+  {% else %}Look for an earlier error in the other nodes' logs. If there is none, resume from the latest checkpoint.{% endif %}
+playbook: restart-with-resume
+tests:
+  - {name: at start-up, log: "torch.distributed.DistBackendError: NCCL error in: NCCLUtils.hpp:275, unhandled system error", says: NCCL_SOCKET_IFNAME}
+  - {name: mid-run, log: "step 10 loss 0.5\nRuntimeError: [gloo/transport/tcp/pair.cc:589] Read error [10.0.0.2]:307: Connection reset by peer", says: does not say}
+  - {name: NCCL's chatter, log: "NCCL INFO NET/Plugin : Plugin load (libnccl-net.so) returned 2\nNCCL INFO comm 0x55 rank 0 - Abort COMPLETE", fires: false}

@@ -1,0 +1,42 @@
+version: 1
+id: cuda-error
+severity: critical
+description: |
+  A GPU kernel or library failed for a reason other than memory: a bad index or label, a build that does not match the
+  card, or a driver that is too old. A restart mends none of these.
+match:
+  - '(?:Error|Exception|what\(\)|exception): .{0,120}(?:(?:CUDA|HIP|cuda) (?:runtime |driver |kernel )?(?:error|failed)|cuDNN error|cuFFT error|cusolver error|cublas runtime error|Triton Error \[|miopenStatus)'
+  - '(?:Error|Check failed)\b.{0,200}(?:CUDA_ERROR_[A-Z]|CUBLAS_STATUS_[A-Z]|CUDNN_STATUS_[A-Z]|cudaError[A-Z]|hipError[A-Z])'
+  - '\.(?:cu|cuh|hip):\d+: .{0,200}Assertion .{0,200}failed'
+  - '^(?:\[(?:CUDA|cuBLAS|cuDNN|CUDNN) ERROR\]|CUDA error(?: at|:| \d)|GPUassert: |Memory access fault by GPU)|HSA_STATUS_ERROR_(?:MEMORY|EXCEPTION)'
+  - 'Error: .{0,80}(?:NVIDIA driver on your system is too old|Found no NVIDIA driver|No (?:CUDA|HIP) GPUs are available|CUDA unknown error|CUDA driver (?:initialization failed|version is insufficient)|Unexpected error from cudaGetDeviceCount)'
+  - 'Failed to get convolution algorithm|DNN library (?:is not found|initialization failed)|Blas x?GEMM launch failed'
+unless:
+  - '(?i)warn(?:ing)?\b|\bW (?:tensorflow|external)/|failed call to cuInit|driver shutting down|^\s+raise\b'
+  - '(?i)out.of.memory|MemoryAllocation|ALLOC_FAILED|CUBLAS_STATUS_NOT_INITIALIZED|busy or unavailable'
+let:
+  text: hit.first.text ~ " " ~ hit.evidence.text
+cause: 70
+message: >
+  A GPU operation failed: {{ (hit.first.text | capture("(Assertion .*|(?:CUDA|HIP|cuDNN) error.*)") or hit.first.text) | truncate(200) }}
+advice: >
+  {% if text is matching("[Aa]ssert") %}An index or a label is out of range: check the vocabulary size and the number of
+  classes. Running the batch on the CPU gives a clear error.
+  {% elif text is matching("no kernel image|invalid device function") %}Install a build that supports this GPU's architecture.
+  {% elif text is matching("driver|GPUs are available|unknown error|DeviceCount") %}Check `nvidia-smi`, and that the driver is
+  new enough for this build.
+  {% elif "device ordinal" in text %}The job asks for more GPUs than it can see: check CUDA_VISIBLE_DEVICES and the number of ranks.
+  {% else %}Run once with CUDA_LAUNCH_BLOCKING=1 to find the real line. If it follows one GPU, suspect the card; if the
+  card was nearly full, memory.{% endif %}
+playbook: report
+tests:
+  - name: a bad index, not the cuBLAS failure that follows
+    log: |
+      Indexing.cu:1146: indexSelectLargeIndex: block: [4,0,0], thread: [3,0,0] Assertion `srcIndex < srcSelectDimSize` failed.
+      RuntimeError: CUDA error: CUBLAS_STATUS_NOT_INITIALIZED when calling `cublasCreate(handle)`
+    says: [srcIndex, vocabulary]
+  - {name: the wrong build, log: "RuntimeError: HIP error: invalid device function", says: architecture}
+  - {name: an old driver, log: "RuntimeError: The NVIDIA driver on your system is too old (found version 11040).", says: nvidia-smi}
+  - {name: TensorFlow on a machine without a GPU, log: "E cuda_driver.cc:271] INTERNAL: CUDA error: failed call to cuInit: CUDA_ERROR_NO_DEVICE", fires: false}
+  - {name: a fallback, log: "UserWarning: Plan failed with a cudnnException: CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR: Error CUDNN_STATUS_NOT_SUPPORTED", fires: false}
+  - {name: out of memory, log: "RuntimeError: CUDA error: out of memory", fires: false}

@@ -1,0 +1,34 @@
+version: 1
+id: native-crash
+severity: critical
+description: The process crashed outside Python, in a compiled library, so there is no exception to read.
+match:
+  - 'Fatal Python error: (?P<kind>Segmentation fault|Aborted|Bus error|Illegal instruction|Floating.point exception)|Windows fatal exception: '
+  - '(?:^|[\d\]] ?|\d  +|task[s]? [\d,-]+: )(?P<kind>Segmentation fault|Aborted|Bus error|Illegal instruction|Floating point exception|Abort trap)(?:: \d+)?(?: *\(core dumped\)|  +\S|$)'
+  - '^zsh: (?P<kind>segmentation fault|abort|bus error|illegal hardware instruction) '
+  - '(?:failed \(exitcode: |exits with return code = |terminated with code )-(?P<number>4|6|7|8|11)\b|(?:exited on|Caught) signal (?P<signal>4|6|7|8|11)\b'
+  - '(?:terminated with signal |died with <Signals\.|\*\*\* )(?P<kind>SIG(?:SEGV|ABRT|BUS|ILL|FPE))'
+  - '(?P<kind>OMP: Error #\d+|double free or corruption|free\(\): invalid \w+|corrupted (?:size vs|double-linked)|stack smashing detected|munmap_chunk\(\)|malloc\(\): (?:invalid|corrupted|memory))'
+  - '^terminate called (?:after throwing|without an active)|\bF (?:tensorflow|external)/.{0,200}Check failed|^LLVM ERROR: '
+or_when: run.job.exit_code in (-4, -6, -7, -8, -11, 132, 134, 135, 136, 139)
+clues:
+  openmp: ['OMP: Error #15']
+let:
+  what: >
+    kind or {4: "Illegal instruction", 6: "Aborted", 7: "Bus error", 8: "Floating point exception", 11: "Segmentation fault"}
+    .get(number or signal or (run.job.exit_code or 0) | abs % 128) or "Aborted"
+# An abort is how C++ reports an error, which another rule may know.
+cause: 38 if what is matching("(?i)abo?rt|ABRT") and not clues.openmp else 55
+message: The process crashed in native code ({{ what }}).
+advice: >
+  {% if clues.openmp %}Two OpenMP runtimes are loaded. Keep one; KMP_DUPLICATE_LIB_OK only hides it and risks wrong results.
+  {% elif what is matching("(?i)illegal|SIGILL") %}A library was built for CPU features that this machine lacks. Install another build.
+  {% elif what is matching("(?i)bus") %}A mapped file could not be read or grown: check /dev/shm and any network disk.
+  {% else %}Run it with PYTHONFAULTHANDLER=1 to see where, and check that compiled extensions match the installed framework.{% endif %}
+playbook: report
+tests:
+  - {name: the shell's notice, log: "run.sh: line 6:    19 Illegal instruction     (core dumped) python train.py", says: CPU features}
+  - {name: a rank, log: "E0101 10:00:00.000000 4 api.py:869] failed (exitcode: -11) local_rank: 1 (pid: 6) of binary: python", says: Segmentation}
+  - {name: two OpenMP runtimes, log: "OMP: Error #15: Initializing libomp.dylib, but found libiomp5.dylib already initialized.\nAbort trap: 6", says: OpenMP}
+  - {name: by its exit status, run: {job: {state: gone, exit_code: 139}}, says: Segmentation}
+  - {name: a segmentation model, log: "Segmentation fault detection, fold 2", fires: false}

@@ -1,0 +1,43 @@
+version: 1
+id: time-limit
+severity: critical
+description: The scheduler ended the job at its time limit.
+match:
+  - 'CANCELLED AT \S+ DUE TO TIME LIMIT|State: TIMEOUT\b'
+  - 'TERM_(?:RUNLIMIT|CPULIMIT|DEADLINE): |PBS: job killed: (?:walltime|cput)|exceeded (?:its |the )?(?:hard )?wall ?(?:clock|time)(?: time| limit)'
+  - 'this job is timed-out|UncompletedJobError: Job .{0,40}timed-out|MaxRuntimeExceeded|Job was active longer than specified deadline'
+or_when: run.job.reason in ("TIMEOUT", "DEADLINE")
+grace: 10
+# Training that follows a new start is a requeued job, not the last steps before the kill.
+when: not (hit and hit.trained_after and hit.following is matching("(?i)start|loading|resum|restor"))
+suppresses: [terminated, interrupted, killed]
+cause: 55 if hit else 56
+message: >
+  The job reached its time limit{{ " at step %d of %d" % (run.progress.step, run.progress.max_steps)
+  if run.progress.step and run.progress.max_steps else "" }}.
+advice: >
+  Resume from the latest checkpoint in a new allocation, or ask for more time. To lose no work, save on a warning
+  signal (`#SBATCH --signal=USR1@300`).
+playbook: restart-with-resume
+tests:
+  - name: it outranks the SIGTERM noise before it
+    log: |
+      step 40/100 loss 0.5
+      Received 15 death signal, shutting down workers
+      slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2025-01-01T10:00:00 DUE TO TIME LIMIT ***
+    says: step 40 of 100
+  - name: a last step before the kill
+    log: |
+      step 40 loss 0.5
+      slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2025-01-01T10:00:00 DUE TO TIME LIMIT ***
+      step 41 loss 0.5
+  - {name: PBS, log: "=>> PBS: job killed: walltime 86430 exceeded limit 86400"}
+  - {name: Slurm's end state alone, run: {job: {state: gone, reason: TIMEOUT, exit_code: -15}}}
+  - {name: an echo of the limit, log: "TIME LIMIT: 24:00:00", fires: false}
+  - name: it was resumed
+    log: |
+      step 40 loss 0.5
+      slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2025-01-01T10:00:00 DUE TO TIME LIMIT ***
+      Resuming from step 40
+      step 41 loss 0.5
+    fires: false

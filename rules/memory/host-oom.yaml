@@ -1,0 +1,38 @@
+version: 1
+id: host-oom
+severity: critical
+description: The machine, container or allocation ran out of RAM. Each loader worker and each rank holds its own copy of the data.
+match:
+  - 'DefaultCPUAllocator: (?:can.t allocate|not enough) memory(?:: you tried to allocate (?P<asked>\d+))?'
+  - '^(?:[\w.]+\.)?(?:_?Array|Arrow)?MemoryError(?::|$)'
+  - 'Error: .{0,160}(?:Cannot allocate memory|The paging file is too small)|fork: Cannot allocate memory'
+  - '(?:what\(\):|Error:|instance of) +.?std::bad_alloc|memory allocation of \d+ bytes failed'
+  - 'OOM when allocating tensor.{0,300}by allocator (?:cpu|mklcpu)'
+  - '(?P<killer>Detected \d+ oom[-_]kill event|task[s]? [\d,-]+: Out Of Memory|Exceeded (?:job|step) memory limit|exceeded memory limit \()'
+  - '(?P<killer>Out of memory: Kill(?:ed)? process|cgroup out of memory|Reason: +OOMKilled|State: OUT_OF_MEMORY)'
+  - '(?P<killer>TERM_MEMLIMIT:|PBS: job killed: [pv]?mem|gone over (?:cgroup )?memory limit)'
+  - '(?P<killer>killed due to (?:the node running low on memory|memory pressure)|RayOutOfMemoryError: )'
+  - '(?P<killer>killed by YARN for exceeding (?:physical )?memory|is running .{0,20}beyond .{0,14}memory limit|java\.lang\.OutOfMemoryError)'
+unless: ['(?i)\bwarn(?:ing)?\b|\bretrying\b|cudaError|CUDA error|^\s+(?:raise|except)\b']
+or_when: run.job.reason == "OUT_OF_MEMORY"
+suppresses: [terminated]
+cause: 72
+message: >
+  {% if killer or not hit %}The job was killed for using more RAM than it was allowed.
+  {% else %}The host ran out of RAM{{ " while allocating " ~ asked | size if asked else "" }}.{% endif %}
+advice: >
+  Ask for more memory (`--mem` under Slurm), or use fewer loader workers or a smaller batch. If it grew over time, look
+  for tensors or results that are kept from every step.
+playbook: smaller-batch
+tests:
+  - {name: PyTorch, log: "RuntimeError: DefaultCPUAllocator: can't allocate memory: you tried to allocate 2147483648 bytes.", says: 2 GiB}
+  - {name: NumPy, log: "numpy._core._exceptions._ArrayMemoryError: Unable to allocate 74.5 GiB for an array with shape (100000, 100000)"}
+  - {name: Ray, log: "ray.exceptions.OutOfMemoryError: Task was killed due to the node running low on memory."}
+  - name: the scheduler explains a dead worker
+    log: |
+      RuntimeError: DataLoader worker (pid 12) is killed by signal: Killed.
+      slurmstepd: error: Detected 1 oom-kill event(s) in StepId=7.batch.
+    says: was killed
+  - {name: Slurm's end state alone, run: {job: {state: gone, reason: OUT_OF_MEMORY}}}
+  - {name: TensorFlow's hint, log: "W tensorflow/core/framework/cpu_allocator_impl.cc:82] Allocation of 188160000 exceeds 10% of free system memory.", fires: false}
+  - {name: the GPU's memory, log: "MemoryError: std::bad_alloc: out_of_memory: CUDA error at: rmm/cuda_memory_resource.hpp", fires: false}

@@ -1,0 +1,56 @@
+version: 1
+id: loss-diverged
+severity: critical
+description: |
+  The training loss is finite, but orders of magnitude above where it was, and staying there. Adam and gradient
+  clipping often keep a run that has blown up from ever reaching NaN. In reinforcement learning, where the loss grows
+  with the rewards, this is a warning.
+params:
+  readings: 5
+  times_best: 100
+  times_start: 10
+needs: [run.loss]
+only_if: run.loss.count > params.readings and run.loss.last > params.times_start
+let:
+  recent: run.loss.values[-(params.readings | int):] | finite
+  earlier: run.loss.values[:-(params.readings | int)] | finite
+  # Levels below 1 count as 1 at the start, where many losses begin near 0 and grow.
+  start: "[(earlier[:1] + earlier[:3]) | median | default(0, true) | abs, 1] | max"
+  best: "[earlier | batch(5) | map('median') | min | default(start) | abs, start / 100] | max"
+  climbed: recent and earlier and recent | min >= [start * params.times_start, best * params.times_best] | max
+  lr: run.attempt.with_role("lr") | map(attribute="values") | map("finite") | sum(start=[]) | max | default(0)
+  # A run that blew up before its first reading has no earlier level, but its learning rate gives it away.
+  from_the_start: recent and lr > 1 and recent | median > 10000 and start > 10000
+when: >
+  (climbed or from_the_start) and run.loss.values is not running_total and not run.trials and not run.attempt.markers.study
+soften: (run.attempt.series | join(" ") ~ run.loss.latest.text) is matching("(?i)reward|rew_mean|value_loss|critic|episode")
+cause: 62
+suppresses: [loss-spike, loss-rising, overfitting, metric-stalled]
+evidence: [run.loss.latest]
+message: >
+  The training loss has diverged: it is {{ run.loss.last | number }}{{ ", after starting near " ~ earlier[0] | number if climbed
+  else ", under a learning rate of up to " ~ lr | number }}.
+advice: >
+  Go back to a checkpoint from before the climb, with a lower learning rate: `babysit restart --set lr=...` patches
+  the checkpoint too. Check that gradients are clipped.
+playbook: report
+tests:
+  - name: up a thousandfold for five readings
+    generate: "{% for loss in [2.3, 1.5, 1.1, 4000, 9000, 3000, 7000, 5000] %}step {{ loop.index }} loss {{ loss }}\n{% endfor %}"
+    severity: critical
+    says: ["5000", "2.3"]
+  - name: only four so far
+    generate: "{% for loss in [2.3, 1.5, 1.1, 1.0, 9000, 3000, 7000, 5000] %}step {{ loop.index }} loss {{ loss }}\n{% endfor %}"
+    fires: false
+  - name: huge from the first reading, under an absurd rate
+    generate: "{% for at in range(1, 9) %}step {{ at }} loss {{ 9 - at }}.1e9 lr 50.0\n{% endfor %}"
+    says: up to 50
+  - name: a squared error in dollars
+    generate: "{% for at in range(1, 9) %}step {{ at }} loss {{ 9 - at }}.1e9 lr 0.001\n{% endfor %}"
+    fires: false
+  - name: a sum over the epoch's batches
+    generate: "{% for at in range(1, 400) %}step {{ at }} loss {{ at * 2.25 }}\n{% endfor %}"
+    fires: false
+  - name: a loss that starts near 0 and grows
+    generate: "{% for at in range(1, 9) %}step {{ at }} loss {{ 0.000001 * 6 ** at }}\n{% endfor %}"
+    fires: false

@@ -1,0 +1,45 @@
+version: 1
+id: loss-scale-collapse
+severity: warning
+description: |
+  Under fp16, gradients overflow at every step, so the loss scale keeps falling and no update is made. A few overflows
+  mean that the scaler works; a long run of them usually means divergence.
+params:
+  floor: 1
+  overflows: 5
+  nan_norms: 20
+clues:
+  overflow:
+    - '(?:setting loss scale to:|Attempted loss scale: [\d.]+, reducing to|reducing loss scale to) (?P<scale>[\d.]+(?:e[-+]?\d+)?)'
+only_if: clues.overflow or run.attempt.with_role("loss_scale") or run.attempt.with_role("grad_norm") | selectattr("went_nonfinite") | list
+let:
+  series: run.attempt.with_role("loss_scale") | first | default(none)
+  norm: run.attempt.with_role("grad_norm") | first | default(none)
+  by_notice: clues.overflow and (not series or (clues.overflow.evidence.line or 0) >= (series.lines[-1] or 0))
+  scale: clues.overflow.groups.scale | float if by_notice else series and series.last
+  fell: >
+    clues.overflow and clues.overflow.count >= params.overflows and (not by_notice or clues.overflow.advances_after < 20)
+    or series and series.values | max >= scale * 2 ** params.overflows
+  collapsed: scale is not none and 0 <= scale <= params.floor and fell and true or false
+when: collapsed or norm and norm.nonfinite_streak >= params.nan_norms and run.loss and run.loss.last is finite and run.loss.last
+evidence: ["(clues.overflow if by_notice else series.latest) if collapsed else norm.went_nonfinite"]
+message: >
+  {% if collapsed %}The loss scale has fallen to {{ scale | number }}, because gradients keep overflowing.
+  {% else %}The gradient norm has not been finite for {{ norm.nonfinite_streak }} readings, so no update is being made.{% endif %}
+advice: Use bf16 if the GPU has it. Otherwise resume from before the fall, with a lower learning rate.
+playbook: report
+tests:
+  - name: by the scale that it prints
+    generate: "{% for at in range(1, 7) %}step {{ at }} loss 2.1 loss_scale {{ 32768 / 8 ** at }}\n{% endfor %}"
+    says: "0.125"
+  - name: by DeepSpeed's notices
+    generate: "{% for at in range(6) %}OVERFLOW! Rank 0 Skipping step. Attempted loss scale: {{ 2 ** (6 - at) }}, reducing to {{ 2 ** (5 - at) }}\n{% endfor %}"
+  - name: every gradient norm is NaN
+    generate: "{% for at in range(1, 21) %}step {{ at }} loss 2.1 grad_norm nan\n{% endfor %}"
+    says: 20 readings
+  - name: the scaler finding its level
+    generate: "{% for at in range(6) %}OVERFLOW! Rank 0 Skipping step. Attempted loss scale: {{ 2 ** (16 - at) }}, reducing to {{ 2 ** (15 - at) }}\n{% endfor %}"
+    fires: false
+  - name: bf16 has a scale of 1 throughout
+    generate: "{% for at in range(1, 7) %}step {{ at }} loss 2.1 loss_scale 1.0\n{% endfor %}"
+    fires: false
