@@ -159,8 +159,8 @@ def test_a_crash_is_not_missed_because_the_next_run_has_started(project):
     (project.root / "hold-5").unlink()
     wait_until(lambda: project.issues() and record(project).ended_at)
     supervise(project, name="second", hold=25)
-    findings = babysit.wait(timeout=120).data["findings"]
-    assert [(finding["run"], finding["rule"]) for finding in findings] == [("first", "traceback")]
+    runs = babysit.wait(timeout=120).data["runs"]
+    assert {run["name"]: run["cause"] for run in runs} == {"first": "traceback", "second": None}
     assert woke_for(timeout=0) is None
 
 
