@@ -1,7 +1,14 @@
 """How a job is started, which job it is, and how it is doing, for any back end."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
+
+from babysit.model.errors import BabysitError
+
+
+class SchedulerUnreachable(BabysitError):
+    """Says nothing about any job. Asking again later may work."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +65,19 @@ class Queued:
     comment: str | None = None
     folder: str = ""
     command: str = ""
+
+
+def allocation_in(env: Mapping[str, str]) -> Queued | None:
+    """The Slurm job that a process with this environment is part of."""
+    if "SLURMD_NODENAME" not in env or not (number := env.get("SLURM_JOB_ID")):
+        return None
+    task, restarts = env.get("SLURM_ARRAY_TASK_ID"), env.get("SLURM_RESTART_COUNT", "")
+    return Queued(
+        id=f"{env.get('SLURM_ARRAY_JOB_ID')}_{task}" if task else number,
+        number=number,
+        state="RUNNING",
+        restarts=int(restarts) if restarts.isdigit() else 0,
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,1 @@
+"""Jobs that Slurm runs, seen from a login node or from inside an allocation."""

@@ -1,0 +1,86 @@
+"""Local processes that run inside a Slurm job, as under `babysit run -- srun ...` in a batch script."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from babysit.jobs.backend import Force, Search
+from babysit.jobs.local import LocalBackend
+from babysit.jobs.slurm.commands import slurm
+from babysit.jobs.slurm.output import ENDED, expand_nodes
+from babysit.jobs.slurm.queue import Queue
+from babysit.model.errors import BabysitError
+from babysit.model.job import Found, Handle, Job, Launch, Queued, SchedulerUnreachable, allocation_in
+from babysit.model.machine import Machine
+
+
+class AllocationBackend(LocalBackend):
+    """Knows the job's time limit, and from another host, whether the job is still there."""
+
+    def __init__(self, queue: Queue) -> None:
+        super().__init__()
+        self._queue = queue
+        self._asked_about: set[str] = set()
+
+    def find(self, search: Search) -> list[Found]:
+        """Where this host is a node too, a batch job's processes are left to the back end that can resubmit it."""
+        return [found for found in super().find(search) if search.pid or not self._is_of_a_batch_job(found.launch)]
+
+    def _is_of_a_batch_job(self, launch: Launch) -> bool:
+        job = allocation_in(launch.env)
+        if job is None or job == allocation_in(os.environ):
+            return False
+        with suppress(SchedulerUnreachable):
+            return (now := self._current(job)) is not None and now.batch
+        return True
+
+    def status(self, handle: Handle) -> tuple[Job, Handle]:
+        job, handle = super().status(handle)
+        if (then := handle.queued) is None:
+            return job, handle
+        job = replace(job, job_id=then.id, nodes=expand_nodes(then.nodes))
+        try:
+            now = self._current(then) if job.state != "gone" else then
+        except SchedulerUnreachable:
+            return replace(job, deadline=then.ends), handle
+        if now is None or now.restarts != then.restarts or now.state in (*ENDED, "PENDING"):
+            return replace(job, state="gone", reason=now and now.state) if job.state == "unknown" else job, handle
+        if job.state == "unknown" and now.state == "RUNNING":
+            job = replace(job, state="alive", reason=None, pid=None)
+        handle = replace(handle, queued=now) if now.state == "RUNNING" else handle
+        return replace(job, job_id=now.id, nodes=expand_nodes(now.nodes), deadline=now.ends), handle
+
+    def _current(self, job: Queued) -> Queued | None:
+        def among(jobs: dict[str, Queued]) -> Queued | None:
+            return next((other for other in jobs.values() if job.number == other.number), None)
+
+        # It may have begun since the last question.
+        known = among(self._queue.jobs())
+        if (known is None or known.state == "PENDING") and job.number not in self._asked_about:
+            self._asked_about.add(job.number)
+            return among(self._queue.jobs_now())
+        return known
+
+    def machine(self, job: Job, launch: Launch | None, places: Iterable[tuple[str, str]]) -> Machine:
+        from babysit.jobs.slurm.readings import no_readings
+
+        if job.job_id and not job.pids:
+            return no_readings("only the babysit inside the job reads its nodes")
+        return super().machine(job, launch, places)
+
+    def stop(self, handle: Handle, force: Force) -> None:
+        """From outside, the only way to its processes is to end the whole job."""
+        inside = allocation_in(os.environ)
+        if handle.queued and handle.queued.number != (inside and inside.number):
+            with suppress(BabysitError):
+                self._queue.hurry()
+                now = self._current(handle.queued)
+                if now and (now.state, now.restarts) == ("RUNNING", handle.queued.restarts):
+                    slurm(["scancel", now.id])
+        super().stop(handle, force)
+
+    def started(self, receipt: Path) -> Handle | None:
+        handle = super().started(receipt)
+        return handle and replace(handle, queued=allocation_in(os.environ))

@@ -1,0 +1,177 @@
+"""Batch jobs, seen from a login node."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from babysit.jobs.backend import Force, Search
+from babysit.jobs.slurm import logs
+from babysit.jobs.slurm.commands import slurm
+from babysit.jobs.slurm.find import Finder, carries_on
+from babysit.jobs.slurm.output import ENDED, expand_nodes
+from babysit.jobs.slurm.queue import Queue, accounted
+from babysit.jobs.slurm.submit import released, submit
+from babysit.model.clock import Clock
+from babysit.model.errors import BabysitError
+from babysit.model.job import Found, Handle, Job, Launch, Queued, SchedulerUnreachable
+from babysit.model.machine import Machine
+from babysit.state.store import Store
+
+if TYPE_CHECKING:
+    from babysit.jobs.slurm.readings import Readings
+
+FORGOTTEN = "FORGOTTEN"  # not one of Slurm's states: the job has ended, and no record says how
+
+_WAITING = ("PENDING", "CONFIGURING", "POWER_UP_NODE", "REQUEUE", "RESV_DEL_HOLD", "SPECIAL_EXIT", "EXPEDITING")
+_ENDING = ("COMPLETING", "STAGE_OUT")
+_RUNNING = ("RUNNING", "RESIZING", "SIGNALING", "UPDATE_DB", *_ENDING)
+_PAUSED = ("SUSPENDED", "STOPPED")
+_CANCELLED = r"\*\*\* JOB \d+ ON \S+ CANCELLED AT \S+( DUE to SIGNAL \w+)? \*\*\*"
+
+
+class SlurmBackend:
+    def __init__(self, store: Store, queue: Queue, clock: Clock, probe_s: float) -> None:
+        self._store = store
+        self._queue = queue
+        self._clock = clock
+        self._probe_s = probe_s
+        self._finder = Finder(store, queue)
+        self._readings: Readings | None = None
+        self._handles: dict[str, Handle] = {}
+        self._signs: dict[str, tuple[object, bool]] = {}
+
+    def find(self, search: Search) -> list[Found]:
+        return [] if search.pid else self._finder.find(search)
+
+    def status(self, handle: Handle) -> tuple[Job, Handle]:
+        assert handle.job_id and handle.queued
+        job = Job(backend="slurm", seen=True, ours=handle.receipt is not None, job_id=handle.job_id)
+        try:
+            handle = self._brought_up_to_date(handle, handle.queued)
+        except SchedulerUnreachable as problem:
+            if not _is_over(handle.queued):
+                return replace(job, reason=str(problem), started_at=handle.started_at), handle
+        assert handle.job_id and handle.queued
+        self._handles[handle.job_id], queued = handle, handle.queued
+        job = replace(job, nodes=expand_nodes(queued.nodes), started_at=queued.started or handle.started_at)
+        if _is_over(queued):
+            return self._ended(job, handle, queued), handle
+        if queued.state.startswith(_WAITING):
+            why = ", ".join(filter(None, [queued.restarts and "requeued", queued.reason]))
+            return replace(job, state="pending", reason=why or None, started_at=handle.started_at), handle
+        if queued.state in _RUNNING:
+            return replace(job, state="alive", deadline=None if queued.state in _ENDING else queued.ends), handle
+        if queued.state in _PAUSED:
+            # Slurm resumes it when its turn comes again, so it is waiting, not stuck.
+            return replace(job, state="pending", reason=f"{queued.state.lower()} by Slurm"), handle
+        return replace(job, reason=f"Slurm calls its state {queued.state}"), handle
+
+    def _brought_up_to_date(self, handle: Handle, last: Queued) -> Handle:
+        self._hurry_if_changing(handle, last)
+        jobs = self._queue.jobs()
+        queued = jobs.get(last.id)
+        if queued is None and not _is_over(last):
+            jobs = self._queue.jobs_now()  # another babysit may have submitted it since the last question
+            queued = jobs.get(last.id) or self._forgotten(handle, last)
+        if queued is None or (_is_over(last) and _is_stale(queued, last)):
+            return handle
+        if queued.state in _ENDING:  # its nodes drop out of the list one by one
+            queued = replace(queued, nodes=last.nodes or queued.nodes)
+        elif queued.state == "PENDING":  # its estimated times change all the while
+            queued = replace(queued, started=None, ends=None)
+        followers = [other.id for other in jobs.values() if carries_on(other, queued)]
+        return replace(
+            handle,
+            queued=queued,
+            logs=tuple(logs.resolve(pattern, queued) for pattern in handle.log_patterns),
+            followers=tuple(dict.fromkeys([*handle.followers, *followers])),
+        )
+
+    def _hurry_if_changing(self, handle: Handle, last: Queued) -> None:
+        sizes = logs.sizes(handle.logs)
+        before, was_ending = self._signs.get(last.id, (None, False))
+        if before == (last.state, sizes):
+            overdue = last.state == "RUNNING" and last.ends and (self._queue.asked_at or 0) < last.ends
+            if overdue and self._clock.now() > (last.ends or 0):
+                self._queue.hurry()
+            return
+        ending = last.state in _ENDING or (last.state == "RUNNING" and logs.may_have_ended(handle.logs))
+        # A job whose every line looks like an ending must not keep the controller busy.
+        if (ending and not was_ending) or (before and last.state in ("PENDING", *_ENDING)):
+            self._queue.hurry()
+        self._signs[last.id] = (last.state, sizes), ending or (was_ending and last.state == "RUNNING")
+
+    def _forgotten(self, handle: Handle, last: Queued) -> Queued:
+        if (known := accounted(last.id)) and known.state in ENDED:
+            return replace(last, state=known.state, exit_code=known.exit_code, reason=None, ends=known.ends)
+        # A job that never wrote was cancelled in the queue. Else Slurm's last line in the log tells.
+        never_ran = last.state == "PENDING" and (last.restarts or max(logs.sizes(handle.logs), default=-1) < 0)
+        cancelled = never_ran or any(re.search(_CANCELLED.encode(), logs.tail(log)) for log in handle.logs)
+        return replace(last, state="CANCELLED" if cancelled else FORGOTTEN, reason=None, ends=None)
+
+    def _ended(self, job: Job, handle: Handle, queued: Queued) -> Job:
+        job = replace(job, state="gone", successor=self._successor(handle))
+        if queued.state == FORGOTTEN or (queued.state == "CANCELLED" and self._cancel_note(handle).exists()):
+            return job
+        if queued.state == "CANCELLED":
+            return replace(job, reason=queued.state, stopped_by="scancel")
+        # Where Slurm ended the job, the status is only that of its signal, or 0 if the script caught it.
+        own_status = queued.state == "COMPLETED" or (queued.state == "FAILED" and queued.exit_code)
+        return replace(job, reason=queued.state, exit_code=queued.exit_code if own_status else None)
+
+    def _successor(self, handle: Handle) -> str | None:
+        jobs: Mapping[str, Queued] = {}
+        with suppress(SchedulerUnreachable):
+            jobs = self._queue.jobs()
+        dead = [job.id for job in jobs.values() if job.state == "CANCELLED" or job.reason == "DependencyNeverSatisfied"]
+        return next((follower for follower in handle.followers if follower not in dead), None)
+
+    def machine(self, job: Job, launch: Launch | None, places: Iterable[tuple[str, str]]) -> Machine:
+        from babysit.jobs.slurm.readings import Readings, no_readings
+
+        handle = self._handles.get(job.job_id or "")
+        if job.state != "alive" or not handle or not handle.queued or handle.queued.state != "RUNNING":
+            return no_readings("the job is not running on any node")
+        self._readings = self._readings or Readings(self._clock, self._probe_s)
+        return self._readings.of(handle.queued.number, job.nodes, list(places), handle.logs)
+
+    def stop(self, handle: Handle, force: Force) -> None:
+        """Slurm itself goes from TERM to KILL."""
+        assert handle.job_id
+        note = self._cancel_note(handle)
+        self._queue.hurry()
+        with suppress(BabysitError):
+            queued = (self._queue.jobs() if note.exists() else self._queue.jobs_now()).get(handle.job_id)
+            # If it is ending already, that may be somebody's scancel, which must not pass for babysit's.
+            if queued and queued.state not in (*ENDED, *_ENDING):
+                note.parent.mkdir(exist_ok=True)
+                note.touch()
+                slurm(["scancel", handle.job_id])
+                self._queue.jobs_now()
+
+    def _cancel_note(self, handle: Handle) -> Path:
+        return self._store.path / "slurm" / f"{handle.job_id}-{handle.started_at or 0:.0f}.cancelled"
+
+    def start(self, launch: Launch, receipt: Path) -> Handle:
+        if not os.path.exists(f"{receipt}.job"):
+            submit(launch, receipt, self._queue)
+        handle = self.started(receipt)
+        assert handle
+        return handle
+
+    def started(self, receipt: Path) -> Handle | None:
+        self._queue.hurry()  # whether to submit must not rest on an old answer
+        return released(receipt)
+
+
+def _is_over(job: Queued) -> bool:
+    return job.state in ENDED or job.state == FORGOTTEN
+
+
+def _is_stale(answer: Queued, ended: Queued) -> bool:
+    """Another babysit has seen the end since this one last asked."""
+    return not _is_over(answer) and answer.restarts <= ended.restarts

@@ -1,0 +1,84 @@
+"""The files that a job writes to."""
+
+import getpass
+import glob
+import os
+import re
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+from babysit.launch.shell import unwrap
+from babysit.model.job import Launch, Queued
+from babysit.model.log import ATTEMPT_MARKER
+
+_TAIL_BYTES = 2048
+# Only a reason to ask the controller sooner. What went wrong is for the rules to say.
+_LAST_WORDS = rb"(?i)error|cancelled|killed|terminated|abort|finished|complete|\bdone\b|\b(\d+)/\1\b"
+
+
+def variables_of(job: Queued) -> dict[str, str]:
+    """What Slurm sets for a job, as far as a script's paths are likely to use it."""
+    variables = {"SLURM_JOB_NAME": job.name}
+    base, _, task = job.id.partition("_")
+    if task:
+        variables |= {"SLURM_ARRAY_JOB_ID": base, "SLURM_ARRAY_TASK_ID": task}
+    # A waiting array task gets a number of its own only when it starts.
+    if not task or job.state != "PENDING":
+        variables |= {"SLURM_JOB_ID": job.number, "SLURM_JOBID": job.number}
+    return variables
+
+
+def log_patterns(launch: Launch, details: Mapping[str, str]) -> tuple[str, ...]:
+    """Where the script sends the training's output, then Slurm's own files. scontrol leaves some `%` as they are."""
+    inner = unwrap(launch)
+    own = [log.replace("%", "%%") for log in (inner.log, inner.error_log) if log and log != launch.log]
+    files = [os.path.join(details.get("WorkDir", launch.cwd), details.get(key, "")) for key in ("StdOut", "StdErr")]
+    paths = [os.path.realpath(path) for path in (*own, *files) if not path.startswith("/dev/")]
+    return tuple(dict.fromkeys(path for path in paths if not os.path.isdir(path)))
+
+
+def resolve(pattern: str, job: Queued) -> str:
+    """A name with the job's host in it is known only once the file exists."""
+    base, _, task = job.id.partition("_")
+    values = {"A": base, "a": task or "4294967294", "j": job.number, "J": job.number, "x": job.name, "%": "%"}
+    values |= {"b": task[-1:], "n": "0", "t": "0", "s": "batch", "r": str(job.restarts)}
+
+    def fill(match: re.Match[str]) -> str:
+        value = getpass.getuser() if match[2] == "u" else values.get(match[2], match[0])
+        return value.zfill(min(int(match[1] or 0), 10)) if value.isdigit() else value
+
+    path = re.sub(r"%(\d*)(.)", fill, pattern)
+    written = glob.glob(glob.escape(path).replace("%N", "*")) if "%N" in path else []
+    return max(written, key=os.path.getmtime, default=path)
+
+
+def mark_new_attempt(logs: Iterable[str], launch_id: str) -> None:
+    """Where a job adds to an earlier log, this tells its part from the earlier ones."""
+    for log in logs:
+        if (last := tail(log)) and launch_id.encode() not in last:
+            marker = f"{ATTEMPT_MARKER} {launch_id} at {time.strftime('%Y-%m-%d %H:%M:%S')} ===\n"
+            with open(log, "ab") as file:
+                file.write(b"\n" * (not last.endswith(b"\n")) + marker.encode())
+
+
+def sizes(logs: Iterable[str]) -> tuple[int, ...]:
+    def size(log: str) -> int:
+        with suppress(OSError):
+            return os.path.getsize(log)
+        return -1
+
+    return tuple(map(size, logs))
+
+
+def may_have_ended(logs: Iterable[str]) -> bool:
+    return any(re.search(_LAST_WORDS, b"\n".join(tail(log).splitlines()[-3:])) for log in logs)
+
+
+def tail(log: str) -> bytes:
+    with suppress(OSError):
+        if os.path.isfile(log):
+            with open(log, "rb") as file:
+                file.seek(max(os.fstat(file.fileno()).st_size - _TAIL_BYTES, 0))
+                return file.read(_TAIL_BYTES)
+    return b""

@@ -1,0 +1,38 @@
+"""Runs on each node of a job, as a step of that job, and prints the node's readings."""
+
+import json
+import os
+import signal
+import sys
+from contextlib import suppress
+
+import psutil
+
+from babysit.model.codec import encode
+from babysit.probes.machine import read_machine
+
+PREFIX = "babysit-probe "
+LONGEST_S = 15
+
+
+def main() -> None:
+    signal.signal(signal.SIGALRM, lambda *_: os._exit(0))
+    signal.alarm(LONGEST_S)
+    request = json.loads(sys.argv[2])
+    processes = _processes_of_job()
+    # The youngest process has the environment that the script built for the training.
+    env = processes[max(processes)] if processes else dict(os.environ)
+    machine = read_machine(sorted(processes), env, map(tuple, request["places"]), request["logs"])
+    print(PREFIX + json.dumps({os.environ["SLURMD_NODENAME"]: encode(machine)}), flush=True)
+    os._exit(0)  # a reading that hangs must not keep the step open
+
+
+def _processes_of_job() -> dict[int, dict[str, str]]:
+    found = {}
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            env = process.environ() if process.uids().real == os.getuid() else {}
+            here = all(env.get(name) == os.environ[name] for name in ("SLURM_JOB_ID", "SLURMD_NODENAME"))
+            if here and "BABYSIT_PROBE" not in env and process.name() != "srun":
+                found[process.pid] = env
+    return found

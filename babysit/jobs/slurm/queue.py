@@ -1,0 +1,68 @@
+"""This user's jobs, from one question to the controller that is asked seldom."""
+
+import os
+from contextlib import suppress
+
+from babysit.jobs.slurm.commands import slurm
+from babysit.jobs.slurm.output import SACCT_FORMAT, SQUEUE_FORMAT, parse_accounting, parse_details, parse_queue
+from babysit.model.clock import Clock
+from babysit.model.errors import BabysitError
+from babysit.model.job import Queued, SchedulerUnreachable
+
+_SOONEST_S = 1.0
+
+
+class Queue:
+    def __init__(self, clock: Clock, poll_s: float) -> None:
+        self._clock = clock
+        self._poll_s = poll_s
+        self._wait_s = poll_s
+        self._jobs: dict[str, Queued] = {}
+        self.problem: str | None = None
+        self.asked_at: float | None = None
+
+    def jobs(self) -> dict[str, Queued]:
+        """Ended ones too, until Slurm forgets them. Raises SchedulerUnreachable."""
+        if self.asked_at is None or not 0 <= self._clock.now() - self.asked_at < self._wait_s:
+            command = ["squeue", f"--user={os.getuid()}", "--noheader", "--all", "--array", "--states=all"]
+            try:
+                self._jobs, self.problem = parse_queue(slurm([*command, f"--Format={SQUEUE_FORMAT}"])), None
+            except (BabysitError, ValueError) as problem:
+                self.problem = f"Slurm could not be asked: {problem}"
+            self.asked_at = self._clock.now()
+            self._wait_s = min(max(2 * self._wait_s, _SOONEST_S), self._poll_s)
+        if self.problem:
+            raise SchedulerUnreachable(self.problem)
+        return self._jobs
+
+    def hurry(self) -> None:
+        """A change is near: asks soon, and then half as often each time. A controller in trouble is not pressed."""
+        if not self.problem:
+            self._wait_s = min(_SOONEST_S, self._wait_s)
+
+    def jobs_now(self) -> dict[str, Queued]:
+        self._wait_s = self._wait_s if self.problem else 0
+        return self.jobs()
+
+
+def details_of(job_id: str) -> dict[str, str]:
+    return parse_details(slurm(["scontrol", "show", "job", job_id]))
+
+
+def script_of(job_id: str) -> str | None:
+    """The batch script as it was when it was submitted."""
+    with suppress(BabysitError):
+        # It exits 0 even when it fails.
+        if (text := slurm(["scontrol", "write", "batch_script", job_id, "-"])).startswith("#!"):
+            return text
+    return None
+
+
+def accounted(job_id: str) -> Queued | None:
+    """A job that the controller has forgotten, from the accounting database or the completion log, if there is one."""
+    for source in ("--allocations", "--completion"):
+        with suppress(BabysitError):
+            text = slurm(["sacct", source, "--noheader", "--parsable2", f"--jobs={job_id}", f"--format={SACCT_FORMAT}"])
+            if job := parse_accounting(text, job_id):
+                return job
+    return None

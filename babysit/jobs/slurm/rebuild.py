@@ -1,0 +1,124 @@
+"""The `sbatch` command for a job that somebody else submitted, from Slurm's record of it."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from babysit.jobs.slurm.logs import variables_of
+from babysit.jobs.slurm.output import given
+from babysit.launch.sbatch import directives, parse_sbatch
+from babysit.launch.shellscript import read_text
+from babysit.model.job import Launch, Queued
+
+_COPIED = {
+    "JobName": "job-name",
+    "Partition": "partition",
+    "Account": "account",
+    "QOS": "qos",
+    "TimeLimit": "time",
+    "Reservation": "reservation",
+    "Features": "constraint",
+    "Licenses": "licenses",
+    "ReqNodeList": "nodelist",
+    "ExcNodeList": "exclude",
+    "Comment": "comment",
+    "MailUser": "mail-user",
+    "MailType": "mail-type",
+    "MinMemoryNode": "mem",
+    "MinMemoryCPU": "mem-per-cpu",
+    "MemPerTres": "mem-per-gpu",
+    "CpusPerTres": "cpus-per-gpu",
+}
+_GPUS = {"TresPerJob": "gpus", "TresPerTask": "gpus-per-task", "TresPerSocket": "gpus-per-socket"}
+
+
+def rebuild(job: Queued, details: Mapping[str, str], script: str | None, copies: Path) -> Launch:
+    """`script` is Slurm's copy. It is used, under `copies`, unless the user's file still has the same text."""
+    path, arguments = _split_command(job)
+    files = {}
+    if script is not None and (not path or read_text(Path(path)) != script):
+        path = str(copies / job.id / os.path.basename(path or "job.sh"))
+        files = {path: script}
+    options = _options(job, details, script or "")
+    caveat = f"the submission was rebuilt from Slurm's record of job {job.id} and this shell's environment"
+    if arguments:
+        caveat += f"; Slurm keeps no quoting, so the script's arguments were taken to be {list(arguments)}"
+    return Launch(
+        argv=("sbatch", *(f"--{name}={value}" if value else f"--{name}" for name, value in options), path, *arguments),
+        cwd=job.folder,
+        env={name: value for name, value in os.environ.items() if not _is_of_another_job(name)},
+        backend="slurm",
+        files=files,
+        caveats=(caveat,),
+        job_variables=variables_of(job),
+    )
+
+
+def _is_of_another_job(name: str) -> bool:
+    return name.startswith("SLURM") and name not in ("SLURM_CONF", "SLURM_CONF_SERVER")
+
+
+def _split_command(job: Queued) -> tuple[str, tuple[str, ...]]:
+    """Slurm joins the script's path and its arguments with spaces, and the path may have some."""
+    words = job.command.split(" ")
+    paths = [os.path.join(job.folder, " ".join(words[:count])) for count in range(1, len(words) + 1)]
+    count = next((at + 1 for at, path in enumerate(paths) if os.path.isfile(path)), 1)
+    return (os.path.normpath(paths[count - 1]), tuple(filter(None, words[count:]))) if job.command else ("", ())
+
+
+def _options(job: Queued, details: Mapping[str, str], script: str) -> list[tuple[str, str | None]]:
+    """What the job had, since a flag of sbatch may have overridden any `#SBATCH` line."""
+    written = directives(script)
+    options: dict[str, str | None] = {}
+    for key, name in _COPIED.items():
+        if (value := given(details.get(key))) and value != "Partition_Limit":
+            options[name] = re.sub(r"^(gres[:/])?gpu[:=]", "", value) if name.endswith("-gpu") else value
+    if "mem-per-gpu" in options:
+        options = {name: value for name, value in options.items() if name not in ("mem", "mem-per-cpu")}
+    options |= _shape(details, sized_by_script=bool(written.get("ntasks") or written.get("n")))
+    for key, name in _GPUS.items():
+        if match := re.search(r"gpu[:=]([^,]+)", details.get(key, "")):
+            options[name] = match[1].replace("=", ":")
+    if (per_node := given(details.get("TresPerNode"))) and not written.get("gpus-per-node"):
+        options["gres"] = re.sub(r"\bgres[:/]", "", per_node).replace("=", ":")
+    if details.get("OverSubscribe") == "NO" and not written.get("exclusive"):
+        options["exclusive"] = None
+    options["requeue" if job.may_requeue else "no-requeue"] = None
+    if task := job.id.partition("_")[2]:
+        options["array"] = task
+    output, error = (_as_pattern(details.get(key, ""), job) for key in ("StdOut", "StdErr"))
+    options |= {"output": output} if output else {}
+    options |= {"error": error} if error and error != output else {}
+    options |= {"chdir": job.folder} if written.get("chdir") else {}
+    return [*options.items(), *_only_in_submit_line(details.get("SubmitLine", ""))]
+
+
+def _shape(details: Mapping[str, str], *, sized_by_script: bool) -> dict[str, str | None]:
+    """Slurm shows its defaults too. Stating one would set a variable that the job did not have."""
+    shape: dict[str, str | None] = {"nodes": details["NumNodes"]} if given(details.get("NumNodes")) else {}
+    per_node = details.get("NtasksPerN:B:S:C", "0").partition(":")[0]
+    tasks, cpus = details.get("NumTasks", ""), details.get("CPUs/Task", "")
+    if per_node not in ("0", "*"):
+        shape["ntasks-per-node"] = per_node
+    one_a_node = tasks == details.get("NumNodes", "").partition("-")[0]
+    if tasks.isdigit() and (sized_by_script or not (one_a_node or "ntasks-per-node" in shape)):
+        shape["ntasks"] = tasks
+    if cpus.isdigit() and int(cpus) > 1 and not given(details.get("CpusPerTres")):
+        shape["cpus-per-task"] = cpus
+    return shape
+
+
+def _as_pattern(path: str, job: Queued) -> str:
+    """Takes the job's id out of the file's name again, so that the next job writes a file of its own."""
+    folder, name = os.path.split(path)
+    base, _, task = job.id.partition("_")
+    for number, symbol in ((base, "%A"), (job.number, "%j")) if task else ((job.number, "%j"),):
+        name = re.sub(rf"(?<![\d%A-Za-z]){number}(?!\d)(?!.*(?<!\d){number}(?!\d))", symbol, name)
+    return os.path.join(folder, name)
+
+
+def _only_in_submit_line(line: str) -> list[tuple[str, str | None]]:
+    """Newer releases show the command as it was typed, without its quotes."""
+    typed = parse_sbatch(line.split() or ["sbatch"])
+    return [(name, option.value) for name in ("export", "signal", "gres-flags") if (option := typed.get(name))]

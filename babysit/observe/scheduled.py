@@ -1,0 +1,21 @@
+"""What a launch has to know of the scheduler's job that ran it."""
+
+import os
+from dataclasses import replace
+
+from babysit.model.job import Handle, Launch, allocation_in
+
+
+def as_scheduled(launch: Launch, handle: Handle | None) -> Launch:
+    if handle is None or handle.backend != "slurm" or handle.queued is None:
+        return launch
+    from babysit.jobs.slurm.logs import variables_of
+
+    replaces = tuple(dict.fromkeys([*launch.replaces, handle.queued.id]))
+    return replace(launch, job_variables=variables_of(handle.queued), replaces=replaces)
+
+
+def foreign_allocation(launch: Launch | None) -> str | None:
+    """The Slurm job inside which alone this command may be started, unless this process is inside it."""
+    job = allocation_in(launch.env) if launch and launch.backend == "local" else None
+    return job.id if job and job != allocation_in(os.environ) else None

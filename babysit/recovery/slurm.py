@@ -1,0 +1,71 @@
+"""What a repair has to mind where Slurm runs the job."""
+
+import os
+import re
+from contextlib import suppress
+
+from babysit.model.errors import Refusal
+from babysit.model.finding import Finding
+from babysit.model.job import Launch
+from babysit.model.log import ATTEMPT_MARKER
+from babysit.observe.scheduled import foreign_allocation
+from babysit.recovery.case import Case
+
+_TAIL_BYTES = 1 << 20
+_MOST_AVOIDED_ON_SUSPICION = 4
+
+
+def is_out_of_our_hands(case: Case) -> bool:
+    """A job that is waiting, as after a requeue, is Slurm's; one inside an allocation is its own babysit's."""
+    job, journal = case.run.job, case.record.journal
+    waiting = job.backend == "slurm" and job.state in ("pending", "unknown") and journal is None
+    return waiting or foreign_allocation(case.launch) is not None
+
+
+def require_resubmittable(case: Case, launch: Launch, *, by_hand: bool) -> None:
+    if job_id := foreign_allocation(launch):
+        raise Refusal(f"it ran inside Slurm job {job_id}, so only a batch script can start it again")
+    if launch.backend != "slurm":
+        return
+    from babysit.jobs.slurm.submit import sbatch_command
+
+    sbatch_command(launch, "")
+    if not by_hand and case.run.job.successor:
+        raise Refusal(f"job {case.run.job.successor} was queued to carry on from it")
+
+
+def faulty_nodes(case: Case, finding: Finding | None) -> tuple[tuple[str, ...], str]:
+    """The nodes to avoid, and a note on why these."""
+    nodes, evidence = case.run.job.nodes, [quote.text for quote in finding.evidence] if finding else []
+    logs = case.record.handle.logs if case.record.handle else ()
+    read = [gpu.node for gpu in case.run.machine.gpus or () if gpu.node and (gpu.lost or gpu.ecc_errors)]
+    if node := nodes[0] if len(nodes) == 1 else blamed_node(nodes, evidence, "".join(map(_tail, logs))):
+        return (node,), f"it avoids node {node}"
+    if read:
+        return (read[0],), f"it avoids node {read[0]}, whose GPU reports a fault"
+    if not 0 < len(nodes) <= _MOST_AVOIDED_ON_SUSPICION:
+        raise Refusal("the log does not show which node is at fault; `srun --label` makes it do so")
+    return nodes, f"the log does not show which node is at fault, so it avoids all of {', '.join(nodes)}"
+
+
+def blamed_node(nodes: tuple[str, ...], evidence: list[str], log: str) -> str | None:
+    """By its name in the error, by the error's srun label, or else as the first whose task exited by itself."""
+    for line in evidence:
+        if named := [node for node in nodes if re.search(rf"(?<![\w-]){re.escape(node)}(?![\w-])", line)]:
+            return named[0]
+    endings = re.findall(r"srun: error: (\S+): tasks? ([\d,-]+): (.*)", log)
+    labels = [re.match(r" *(\d+): ", line) for line in log.splitlines() if any(text in line for text in evidence)]
+    for task in [int(label[1]) for label in labels if label][:1]:
+        for node, tasks, _ in reversed(endings):
+            ranges = re.findall(r"(\d+)(?:-(\d+))?", tasks)
+            if node in nodes and any(int(first) <= task <= int(last or first) for first, last in ranges):
+                return str(node)
+    return next((node for node, _, how in endings if node in nodes and not re.match("Terminated|Killed", how)), None)
+
+
+def _tail(log: str) -> str:
+    """Of the latest attempt."""
+    with suppress(OSError), open(log, "rb") as file:
+        file.seek(max(os.fstat(file.fileno()).st_size - _TAIL_BYTES, 0))
+        return file.read().decode(errors="replace").rpartition(ATTEMPT_MARKER)[2]
+    return ""
