@@ -48,12 +48,13 @@ class SlurmBackend:
         return [] if search.pid else self._finder.find(search)
 
     def status(self, handle: Handle) -> tuple[Job, Handle]:
-        assert handle.job_id and handle.queued
+        last = handle.queued
+        assert last
         job = Job(backend="slurm", seen=True, ours=handle.receipt is not None, job_id=handle.job_id)
         try:
-            handle = self._brought_up_to_date(handle, handle.queued)
+            handle = self._brought_up_to_date(handle, last)
         except SchedulerUnreachable as problem:
-            if not _is_over(handle.queued):
+            if not _is_over(last):
                 return replace(job, reason=str(problem), started_at=handle.started_at), handle
         assert handle.job_id and handle.queued
         self._handles[handle.job_id], queued = handle, handle.queued
@@ -61,7 +62,7 @@ class SlurmBackend:
         if _is_over(queued):
             return self._ended(job, handle, queued), handle
         if queued.state.startswith(_WAITING):
-            why = ", ".join(filter(None, [queued.restarts and "requeued", queued.reason]))
+            why = ", ".join(filter(None, ["requeued" if queued.restarts else None, queued.reason]))
             return replace(job, state="pending", reason=why or None, started_at=handle.started_at), handle
         if queued.state in _RUNNING:
             return replace(job, state="alive", deadline=None if queued.state in _ENDING else queued.ends), handle

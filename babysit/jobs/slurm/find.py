@@ -61,7 +61,7 @@ class Finder:
 
     def _remembered(self) -> dict[str, Found]:
         """By job id. A job that was resubmitted stands for the one that took its place."""
-        known = {}
+        known: dict[str, Found] = {}
         for record in self._store.records():
             if record.launch and record.handle and record.handle.queued:
                 found = Found(handle=record.handle, launch=record.launch)

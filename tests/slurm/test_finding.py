@@ -1,0 +1,157 @@
+"""Jobs that babysit did not submit."""
+
+import json
+import shlex
+import shutil
+
+import pytest
+
+from tests.slurm.test_following import OOM
+from tests.support.workspace import rules_in, wait_until
+
+pytestmark = pytest.mark.slurm
+
+
+def snapshot_of(workspace, *arguments):
+    (run,) = json.loads(workspace.babysit("snapshot", *arguments).stdout)["runs"]
+    return run
+
+
+def test_a_waiting_job_is_not_stalled(site, workspace):
+    site.batch_script("python train.py")
+    job_id = site.sbatch("--hold", "job.sh")
+    site.configure("runs: {train: {stall_after: 0.1s}}")
+
+    report = workspace.check("--fix")
+
+    assert (report["exit"], rules_in(report), report["actions"]) == (0, [], [])
+    assert (report["runs"][0]["job"], report["runs"][0]["state"]) == (job_id, "starting")
+    assert "JobHeldUser" in report["summary"]
+
+
+def test_a_running_job_is_found_and_read_on_its_own_nodes(site, workspace, cluster):
+    site.batch_script("#SBATCH -N 2 --time=30 -J tune -o %x-%4j-%N.log", "python train.py")
+    hold = site.hold(8)
+    job_id = site.sbatch("job.sh")
+    wait_until(lambda: (workspace.root / "out/step_5.pt").exists())
+
+    run = snapshot_of(workspace)
+
+    assert run["log"] == next(workspace.root.glob("tune-*.log")).name
+    job = run["job"]
+    assert (job["state"], job["job_id"], job["nodes"]) == ("alive", job_id, ["n1", "n2"])
+    assert job["deadline"] - job["started_at"] == 1800
+    assert run["machine"]["disks"] and run["machine"]["memory"]
+    pid = workspace.launches()[0]["pid"]
+    assert f"n1:{pid}" in run["machine"]["activity"]["cpu"]
+
+    # A probe that cannot even start leaves no mark on the job.
+    broken = workspace.write("broken/sitecustomize.py", "import os\nif 'BABYSIT_PROBE' in os.environ: os._exit(7)\n")
+    blind = json.loads(workspace.babysit("snapshot", env={"PYTHONPATH": str(broken.parent)}).stdout)["runs"][0]
+    assert blind["machine"]["disks"] is None and "no readings" in blind["machine"]["unknown"]["disks"]
+    hold.unlink()
+    cluster.wait_for_state(job_id, "COMPLETED")
+    assert cluster.field(job_id, "DerivedEC") in ("0", "0:0")
+    assert workspace.check()["runs"][0]["state"] == "finished"
+
+
+def test_a_failed_array_task_is_rebuilt_from_slurms_record(site, workspace, cluster):
+    site.batch_script(
+        "#SBATCH --time=5",
+        "FAULTS=(none raise)",
+        "mkdir -p task$SLURM_ARRAY_TASK_ID && cd task$SLURM_ARRAY_TASK_ID",
+        f'python ../train.py --fault ${{FAULTS[$SLURM_ARRAY_TASK_ID]}} --say {shlex.quote(OOM)} "$@" > train.log 2>&1',
+    )
+    array = site.sbatch("--array=0-1", "--time=7", "--mem=900", "-c", "2", "job.sh", "--batch-size", "8")
+    cluster.wait_for_state(f"{array}_0", "COMPLETED")
+    cluster.wait_for_state(f"{array}_1", "FAILED")
+    site.batch_script("echo edited since")
+
+    assert [run["job"] for run in workspace.check("--job", array)["runs"]] == [f"{array}_0", f"{array}_1"]
+    (action,) = workspace.check("--fix", "--job", f"{array}_1")["actions"]
+
+    assert action["outcome"] == "verified", action
+    assert "rebuilt from Slurm's record" in " ".join(action["notes"])
+    again = json.loads(workspace.read("task1/launches.jsonl").splitlines()[1])
+    assert (again["batch_size"], again["from"], again["env"]["SLURM_ARRAY_TASK_ID"]) == (4, 10, "1")
+    assert (again["env"]["SLURM_MEM_PER_NODE"], again["env"]["SLURM_CPUS_PER_TASK"]) == ("900", "2")
+    assert cluster.field(site.jobs()[-1], "TimeLimit") == "7:00"
+    assert "out of memory" in workspace.read("task1/train.log")
+    assert len(workspace.read("task0/launches.jsonl").splitlines()) == 1
+
+
+def test_a_script_with_two_trainings_is_refused_until_the_config_names_one(site, workspace, cluster):
+    shutil.copyfile(workspace.root / "train.py", workspace.root / "warmup.py")
+    site.batch_script(
+        "python warmup.py --max-steps 1 --output-dir warm > /dev/null",
+        f"python train.py --fault raise --times 2 --say {shlex.quote(OOM)}",
+    )
+    cluster.wait_for_state(site.sbatch("job.sh"), "FAILED")
+
+    (refused,) = workspace.check("--fix")["actions"]
+    assert refused["outcome"] == "refused" and len(site.jobs()) == 1
+    site.configure(refused["reason"].split("`")[1])
+
+    assert [action["outcome"] for action in workspace.check("--fix")["actions"]] == ["verified"]
+    used = [(launch["output_dir"], launch["batch_size"], launch["from"]) for launch in workspace.launches()]
+    assert used == [("warm", 32, 0), ("out", 32, 0), ("warm", 32, 0), ("out", 16, 10)]
+
+
+def test_a_job_whose_successor_is_queued_is_not_resubmitted(site, workspace, cluster):
+    site.batch_script("python train.py --fault kill")
+    hold = site.hold(8)
+    first = site.sbatch("job.sh")
+    second = site.sbatch(f"--dependency=afterany:{first}", "--begin=now+1hour", "job.sh")
+    wait_until(lambda: (workspace.root / "out/step_5.pt").exists())
+    workspace.check("--job", first)
+    hold.unlink()
+    cluster.wait_for_state(first, "FAILED")
+
+    (action,) = workspace.check("--fix", "--job", first)["actions"]
+
+    assert action["outcome"] == "refused" and f"job {second}" in action["reason"]
+    assert site.jobs() == [first, second]
+
+
+def test_a_live_job_is_cancelled_and_resubmitted_for_a_repair(site, workspace, cluster):
+    site.batch_script("python train.py --fault nan")
+    hold = site.hold(20)
+    job_id = site.sbatch("job.sh")
+    workspace.wait_for_text(f"slurm-{job_id}.out", "step 19/30")
+
+    (action,) = workspace.check("--fix")["actions"]
+
+    assert action["outcome"] == "verified", action
+    assert [launch["lr"] for launch in workspace.launches()] == [0.1, 0.03]
+    assert cluster.field(job_id, "State") == "CANCELLED" and hold.exists()
+    assert workspace.babysit("stop").returncode in (0, 1)
+    assert site.jobs("RUNNING,PENDING") == []
+
+
+def test_with_the_controller_down_nothing_is_known_and_nothing_is_done(site, workspace, cluster):
+    site.batch_script("python train.py")
+    hold = site.hold(8)
+    job_id = site.sbatch("job.sh")
+    wait_until(lambda: (workspace.root / "out/step_5.pt").exists())
+    assert workspace.check()["exit"] == 0
+
+    cluster.stop_controller()
+    try:
+        remembered = workspace.check("--fix")
+        shutil.rmtree(workspace.root / ".babysit")
+        never_seen = workspace.check("--fix")
+    finally:
+        cluster.start_controller()
+
+    for report in (remembered, never_seen):
+        assert (report["exit"], report["runs"][0]["state"], report["actions"]) == (3, "unknown", [])
+        assert "Unable to contact slurm controller" in report["summary"]
+    assert workspace.check()["runs"][0]["state"] == "running"
+    hold.unlink()
+    cluster.wait_for_state(job_id, "COMPLETED")
+    assert site.jobs() == [job_id]
+
+
+def test_an_unknown_job_is_a_clear_error(site, workspace):
+    done = workspace.babysit("check", "--job", "99999")
+    assert done.returncode == 3 and "no job 99999" in done.stdout + done.stderr
