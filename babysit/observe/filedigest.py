@@ -25,9 +25,7 @@ def digest_of_file(reader: LogReader, reading: Reading, path: str) -> Digest:
     try:
         with open(path, "rb") as file:
             status = os.fstat(file.fileno())
-            if stat.S_ISREG(status.st_mode) and not status.st_size:
-                raise BabysitError(f"{path}: is empty, so there is nothing to judge")
-            if not stat.S_ISREG(status.st_mode):
+            if not stat.S_ISREG(status.st_mode) or not status.st_size:
                 return digest_of_stream(reader, reading, path, file)
             form = format_of(file)
             log = reader.read({path: Path(path)}) if form is None or form.may_hold_text else Digest()
@@ -38,6 +36,8 @@ def digest_of_file(reader: LogReader, reading: Reading, path: str) -> Digest:
 
 def digest_of_stream(reader: LogReader, reading: Reading, name: str, stream: BinaryIO) -> Digest:
     head = stream.read(HEAD_BYTES)
+    if not head:
+        raise BabysitError(f"{name}: is empty, so there is nothing to judge")
     if form := recognise(head):
         head += stream.read(MOST_IN_MEMORY)
         if len(head) <= MOST_IN_MEMORY:

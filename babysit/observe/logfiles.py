@@ -4,6 +4,7 @@ import os
 import re
 from collections import deque
 from contextlib import suppress
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
@@ -22,31 +23,62 @@ _DEEPEST = 4
 _MOST_PER_FOLDER = 2000
 _MOST_IN_ALL = 20_000
 _MOST_METRIC_FILES = 8
+_CROWD = 200
+_FEW_TEXTS = 3
+_FEW_FOLDERS = 24
+
+
+@dataclass
+class _Listing:
+    """Paths, with when they were written."""
+
+    logs: dict[str, float] = field(default_factory=dict)
+    metrics: dict[str, float] = field(default_factory=dict)
+    folders: dict[str, float] = field(default_factory=dict)
+    entries: int = 0
 
 
 def candidate_logs(folder: Path) -> list[Path]:
     """The main log of each run, newest first; then metric files, which stand in where no log shows training."""
-    written: dict[str, float] = {}
-    metrics: list[tuple[float, str]] = []
-    waiting, budget = deque([(str(folder), 0)]), _MOST_IN_ALL
+    logs: dict[str, float] = {}
+    metrics: dict[str, float] = {}
+    waiting, budget = deque([(str(folder), 0, _MOST_PER_FOLDER)]), _MOST_IN_ALL
     while waiting and budget > 0:
-        place, depth = waiting.popleft()
-        with suppress(OSError), os.scandir(place) as entries:
-            for entry in islice(entries, _MOST_PER_FOLDER):
-                budget -= 1
-                with suppress(OSError):
-                    if entry.name in ("wandb", ".wandb"):
-                        metrics += [(modified(run) or 0, str(run)) for run in Path(entry).glob("latest-run/*.wandb")]
-                    elif entry.is_dir(follow_symlinks=depth == 0):
-                        if depth < _DEEPEST and may_hold_output(entry.name):
-                            waiting.append((entry.path, depth + 1))
-                    elif re.fullmatch(_LOG, entry.name) and entry.is_file() and entry.stat().st_size:
-                        written[entry.path] = entry.stat().st_mtime
-                    elif is_metric_name(entry.name) and entry.is_file() and entry.stat().st_size:
-                        metrics.append((entry.stat().st_mtime, entry.path))
-    logs = [(max(map(written.__getitem__, run)), run[0]) for run in runs_among(written)]
-    newest = [*sorted(logs, reverse=True), *sorted(metrics, reverse=True)[:_MOST_METRIC_FILES]]
-    return [Path(path).resolve() for _, path in newest]
+        place, depth, most = waiting.popleft()
+        listing = _list(place, most, follow_links=depth == 0)
+        budget -= listing.entries + 1
+        # A crowd of text files or of folders is most likely a data set, so only its newest few are looked at.
+        texts = {path: time for path, time in listing.logs.items() if path.endswith(".txt")}
+        spare = set(_newest(texts)[_FEW_TEXTS:] if len(texts) > _CROWD else ())
+        logs |= {path: time for path, time in listing.logs.items() if path not in spare}
+        metrics |= {path: listing.metrics[path] for path in _newest(listing.metrics)[: _MOST_METRIC_FILES // 2]}
+        below = _newest(listing.folders) if depth < _DEEPEST else []
+        if len(below) > _CROWD:
+            below, most = below[:_FEW_FOLDERS], _CROWD
+        waiting.extend((path, depth + 1, most) for path in below)
+    runs = {run[0]: max(map(logs.__getitem__, run)) for run in runs_among(logs)}
+    return [Path(path).resolve() for path in (*_newest(runs), *_newest(metrics)[:_MOST_METRIC_FILES])]
+
+
+def _list(place: str, most: int, follow_links: bool) -> _Listing:
+    listing = _Listing()
+    with suppress(OSError), os.scandir(place) as entries:
+        for entry in islice(entries, most):
+            listing.entries += 1
+            with suppress(OSError):
+                if entry.name in ("wandb", ".wandb"):
+                    listing.metrics |= {str(run): modified(run) or 0 for run in Path(entry).glob("latest-run/*.wandb")}
+                elif entry.is_dir(follow_symlinks=follow_links):
+                    if may_hold_output(entry.name):
+                        listing.folders[entry.path] = entry.stat().st_mtime
+                elif (is_log := re.fullmatch(_LOG, entry.name)) or is_metric_name(entry.name):
+                    if entry.is_file() and entry.stat().st_size:
+                        (listing.logs if is_log else listing.metrics)[entry.path] = entry.stat().st_mtime
+    return listing
+
+
+def _newest(written: dict[str, float]) -> list[str]:
+    return sorted(written, key=lambda path: (written[path], path), reverse=True)
 
 
 def is_metric_name(name: str) -> bool:

@@ -3,7 +3,7 @@
 import math
 import re
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from babysit.model.job import Job
 from babysit.model.log import Attempt, Hit, Progress, Series, Traceback
@@ -111,7 +111,7 @@ class Merger:
     def _dated(self, key: str, event: _Event, feed: Feed, job: Job) -> _Event:
         flush_s = _FLUSH_S if job.live or job.exit_code == 0 else _FLUSH_AT_FAILURE_S
         trained = (feed.trained_at or 0) > self.printed_by[key][1] + (1 if feed.timed else flush_s)
-        return replace(event, trained_after=True) if trained else event
+        return _followed_by(event, feed.advances if trained else 0)
 
 
 def of_one_file(log: Attempt, file: Attempt) -> Attempt:
@@ -123,8 +123,12 @@ def of_one_file(log: Attempt, file: Attempt) -> Attempt:
     if printed and (not file.train_loss_name or (printed.lines[-1] or 0) > last_row + 1):
         return log
 
+    filed = file.series.get(file.train_loss_name or "")
+
     def dated(event: _Event) -> _Event:
-        return replace(event, trained_after=(event.evidence.line or 0) < last_row < math.inf or event.trained_after)
+        return _followed_by(
+            event, sum((line or 0) > (event.evidence.line or 0) for line in filed.lines) if filed else 0
+        )
 
     return replace(
         file,
@@ -137,6 +141,13 @@ def of_one_file(log: Attempt, file: Attempt) -> Attempt:
         markers=file.markers | {key: dated(hit) for key, hit in log.markers.items()},
         tracebacks=tuple(map(dated, log.tracebacks)),
     )
+
+
+def _followed_by(event: _Event, advances: int) -> _Event:
+    if not advances:
+        return event
+    counted: dict[str, Any] = {"advances_after": max(advances, event.advances_after)} if isinstance(event, Hit) else {}
+    return replace(event, trained_after=True, **counted)
 
 
 def _together(first: Attempt, others: list[Attempt]) -> dict[str, Series]:

@@ -22,6 +22,7 @@ from babysit.observe.feed import Feed, Lens
 from babysit.observe.feeds import Feeds
 from babysit.observe.logfiles import modified
 from babysit.observe.merge import Merger, of_one_file
+from babysit.observe.moved import Whereabouts
 
 _VERSION = 1
 # Files are looked for often while an attempt is young, and then less and less.
@@ -37,6 +38,7 @@ class _State:
     attempt: int = 0
     looked_at: float = 0
     ended: bool = False  # the job was seen gone, so whatever its metric files gain from now on is another's
+    whereabouts: Whereabouts = field(default_factory=Whereabouts)
     companions: list[str] = field(default_factory=list)
     old_companions: dict[str, Cursor] = field(default_factory=dict)  # how far earlier launches wrote them
     rows: Feed | None = None  # where the main log is itself a metric file
@@ -72,12 +74,16 @@ class Sources:
         state, argv = self._state, launch.argv if launch else ()
         if job.started_at != state.started_at:
             self._begin_launch(job)
+        # The caller leaves out a log that is not there, but the job may still be writing to it.
+        names = logs or ([launch.log] if launch and launch.log else [])
+        places = {state.whereabouts.find(log, job.pids): log for log in names}
+        logs = [place for place, log in places.items() if place != log or log in logs]
         searching = self._search_is_due(job, logs, now)
         if searching and logs:
             self._recognise(logs[0])
             self._find_companions(logs, job, torchrun_logs(argv, cwd) if alone else [])
         texts = [*logs, *(path for path in state.companions if path not in logs and os.path.isfile(path))]
-        digest = self._read_logs(texts, job)
+        digest = self._read_logs({places.get(path, path): path for path in texts}, job)
         if job.live and digest.attempt.number > state.attempt > 0:
             # The job has begun again by itself, as torchrun and sweeps do.
             state.feeds, state.merger = state.feeds.succeeded_at(state.looked_at), Merger()
@@ -102,6 +108,7 @@ class Sources:
             state.rows = Feed(state.rows.path, state.rows.cursor if job.started_at else Cursor())
         state.started_at, state.attempt, state.ended, state.companions = job.started_at, 0, False, []
         state.feeds, state.merger = state.feeds.succeeded_at(job.started_at), Merger()
+        state.whereabouts = Whereabouts()
 
     def _search_is_due(self, job: Job, logs: Sequence[str], now: float) -> bool:
         shortest, longest = _SEARCH_INTERVALS_S
@@ -146,10 +153,11 @@ class Sources:
             return not (old and ends_as_before(file, old))
         return False
 
-    def _read_logs(self, paths: list[str], job: Job) -> Digest:
+    def _read_logs(self, paths: dict[str, str], job: Job) -> Digest:
+        """`paths` gives, for each log, where it can be read now."""
         rows = self._state.rows if paths else None
-        texts = paths[1:] if rows and not self._state.rows_among_text else paths
-        digest = self._reader.read({self._shown(log): Path(log) for log in texts}) if texts else Digest()
+        texts = list(paths)[1:] if rows and not self._state.rows_among_text else paths
+        digest = self._reader.read({self._shown(log): Path(paths[log]) for log in texts}) if texts else Digest()
         if rows is None:
             return digest
         # Rows among text come after babysit's marker line, or from a job that has the file as its output.

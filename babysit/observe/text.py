@@ -2,6 +2,7 @@
 
 import io
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from babysit.config.project import Project
@@ -11,6 +12,7 @@ from babysit.model.log import Digest
 from babysit.model.snapshot import Run
 from babysit.observe.discover import config_for
 from babysit.observe.filedigest import digest_of_file, digest_of_stream
+from babysit.observe.history import trends_of_log
 
 
 def run_from_file(project: Project, log: str) -> Run:
@@ -34,7 +36,7 @@ def run_from_text(project: Project, text: str) -> Run:
 
 def _run(name: str, log: str, digest: Digest) -> Run:
     attempt = digest.attempt
-    return Run(
+    run = Run(
         id=name,
         name=name,
         log=log,
@@ -44,3 +46,4 @@ def _run(name: str, log: str, digest: Digest) -> Run:
         earlier=digest.earlier,
         trials=digest.trials,
     )
+    return replace(run, trends=trends_of_log(run))
