@@ -72,8 +72,9 @@ def _list(place: str, most: int, follow_links: bool) -> _Listing:
                     if may_hold_output(entry.name):
                         listing.folders[entry.path] = entry.stat().st_mtime
                 elif (is_log := re.fullmatch(_LOG, entry.name)) or is_metric_name(entry.name):
+                    found = listing.logs if is_log else listing.metrics
                     if entry.is_file() and entry.stat().st_size:
-                        (listing.logs if is_log else listing.metrics)[entry.path] = entry.stat().st_mtime
+                        found[entry.path] = entry.stat().st_mtime
     return listing
 
 
