@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Without cached bytecode, every start of babysit compiles it again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-slurm lint bench
 

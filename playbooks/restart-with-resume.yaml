@@ -5,6 +5,7 @@ params:
   recent: 1h
 let:
   vanished: finding.rule == "run-vanished"
+  sweep: run.trends.sweep
   searched: finding.facts.rank0_work
   can_pin: finding.facts.found_batch_size and run.recipe.knobs.batch_size and run.recipe.knobs.auto_batch
 steps:
@@ -24,11 +25,18 @@ steps:
   - when: searched and not can_pin
     refuse:
       reason: >
-        the other ranks timed out while rank 0 worked alone, and a restart would repeat that. Find the batch size on
-        one GPU, pin it, and turn the search off
-  - when: finding.rule != "checkpoint-corrupt"
+        the other ranks timed out while rank 0 worked alone, and a restart would repeat that
+        {{- ". Find the batch size on one GPU, pin it, and turn the search off" if finding.facts.searched else "" }}
+  - when: sweep and not sweep.stored
+    refuse:
+      reason: its trials are not known to be stored, so a restart would begin the search again
+  - when: sweep
+    pick_checkpoint: {which: none}
+  - when: sweep
+    note: {text: the sweep keeps its stored trials but its time budget starts anew}
+  - when: not sweep and finding.rule != "checkpoint-corrupt"
     pick_checkpoint: {which: latest}
-  - when: finding.rule == "checkpoint-corrupt"
+  - when: not sweep and finding.rule == "checkpoint-corrupt"
     pick_checkpoint: {which: before-failed-load}
   - when: searched
     set_knob: {knob: batch_size, to: finding.facts.found_batch_size}

@@ -13,4 +13,5 @@ steps:
   - launch
   - verify
   - write_issue
+follows_up: [loss-diverged]
 escalate: {after: params.times, to: report}

@@ -99,6 +99,11 @@ class Follower:
         """The first is passed on as it came; a second one kills."""
         if len(self._signals) > self._passed_on:
             interrupt = self._signals[0] == signal.SIGINT
+            record = self._monitor.watcher_for(None).record
+            if not interrupt and record and record.handle and record.handle.backend == "slurm":
+                # Login nodes end long-lived processes, and that must not cancel the job.
+                tell(f"job {record.handle.job_id} goes on unwatched; the same `babysit run` takes it over again")
+                sys.exit(128 + self._signals[0])
             how = Stop(signal="interrupt" if interrupt else "terminate", grace=Seconds(0 if self._passed_on else 30))
             who = "Ctrl-C" if interrupt else "SIGTERM"
             self._passed_on = len(self._signals)

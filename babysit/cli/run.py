@@ -10,6 +10,7 @@ from babysit.cli.output import Duration, tell, write
 from babysit.launch.describe import describe_recipe
 from babysit.model.snapshot import Options
 from babysit.monitor.loop import Monitor
+from babysit.monitor.requeue import begin, requeue_if_handed_over
 from babysit.monitor.supervise import claim_run
 from babysit.observe.scope import Scope, project_root
 from babysit.report.text import render_text
@@ -48,6 +49,7 @@ def command(
     Examples:
       babysit run -- python train.py --lr 3e-4
       babysit run --detach --name t5 -- torchrun --nproc-per-node 2 train.py
+      babysit run -- sbatch job.sh
     """
     options = Options(
         resume_with=resume_with,
@@ -61,7 +63,9 @@ def command(
     with closing(monitor):
         launch = claim_run(monitor, argv, name, log, options)
         follower = Follower(monitor, echo=not detach)
-        monitor.command(None, lambda responder, case: responder.start(case, launch) if launch else None)
+        monitor.command(
+            None, lambda responder, case: begin(responder, case, launch, repairs=not no_fix) if launch else None
+        )
         entry = monitor.tick().runs[0]
         where = f"job {entry.run.job.job_id}" if entry.run.job.job_id else f"pid {entry.run.job.pid}"
         tell(f"{'started' if launch else 'took over'} {entry.run.name} ({where}), log {entry.run.log}")
@@ -70,6 +74,7 @@ def command(
         if caller is not None:
             _release(caller, monitor.watcher_for(None).folder.path / "supervisor.log")
         report = follower.follow()
+        requeue_if_handed_over(monitor.watcher_for(None).record)
     write(sys.stdout, render_text(report) + "\n")
     return follower.exit_status(report)
 

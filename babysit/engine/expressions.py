@@ -1,14 +1,15 @@
 """Sandboxed Jinja expressions and templates. Values are data: nothing that they hold is evaluated again."""
 
 import dataclasses
+import re
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
 from jinja2 import StrictUndefined, Template, UndefinedError
 from jinja2.environment import TemplateExpression
-from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from babysit.engine.bounds import BoundedSandbox, sized, within_time
 from babysit.engine.functions import FILTERS, TESTS
 
 
@@ -19,7 +20,7 @@ class MissingData(Exception):
         super().__init__(reason or f"{name} is not known")
 
 
-class _Sandbox(ImmutableSandboxedEnvironment):
+class _Sandbox(BoundedSandbox):
     """Remembers the last unknown value that was read, to say why an expression could not be worked out."""
 
     last_unknown: MissingData | None = None
@@ -35,10 +36,9 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         return value
 
 
-SANDBOX = _Sandbox(undefined=StrictUndefined, autoescape=False, keep_trailing_newline=True)
+SANDBOX = _Sandbox()
 SANDBOX.filters.update(FILTERS)
 SANDBOX.tests.update(TESTS)
-SANDBOX.globals = {"range": SANDBOX.globals["range"]}
 
 
 @cache
@@ -57,7 +57,7 @@ def evaluate(source: str | float, names: Mapping[str, Any]) -> Any:
         return source
     SANDBOX.last_unknown = None
     try:
-        value = _expression(source)(names)
+        value = sized(_expression(source)(names))
         if isinstance(value, StrictUndefined):
             str(value)  # raises, with Jinja's account of what is undefined
     except (TypeError, UndefinedError) as problem:
@@ -76,4 +76,9 @@ def require(source: str, names: Mapping[str, Any]) -> Any:
 
 
 def render(source: str, names: Mapping[str, Any]) -> str:
-    return _template(source).render(names) if "{" in source else source
+    if "{" not in source:
+        return source
+    template = _template(source)
+    if re.search(r"\{%[-+]? *(for|macro)\b", source):
+        return within_time(lambda: template.render(names))
+    return template.render(names)

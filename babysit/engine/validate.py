@@ -44,12 +44,22 @@ def _validate_rule(project: Project, rule: Rule, document: Document) -> None:
     names = {*RULE_NAMES, *rule.let, *rule.params}
     for at, pattern in enumerate(rule.match):
         names |= _groups(document, ("match", at), pattern)
+    if rule.refines:
+        _check_rule_ids(project, document, "refines", (rule.refines,))
+        base = project.rules[rule.refines]
+        if base.refines:
+            raise document.error(("refines",), f"{base.id} refines another rule itself")
+        names |= {*base.let, *base.params, *(name for pattern in base.match for name in re.compile(pattern).groupindex)}
+    for at, pattern in enumerate(rule.unless):
+        _groups(document, ("unless", at), pattern)
     for clue, patterns in rule.clues.items():
         for pattern in patterns:
             _groups(document, ("clues", clue), pattern)
     expressions: list[tuple[KeyPath, object]] = [
         (("when",), rule.when),
         (("or_when",), rule.or_when),
+        (("only_if",), rule.only_if),
+        (("cause",), rule.cause),
         (("each",), rule.each),
         (("soften",), rule.soften),
         *((("let", name), source) for name, source in rule.let.items()),
@@ -86,6 +96,7 @@ def _step_templates(step: Step) -> Iterator[str]:
     yield _as_template(step.wait_for and step.wait_for.condition)
     yield step.set_env.value if step.set_env else ""
     yield step.notify.message if step.notify else ""
+    yield step.note.text if step.note else ""
     yield step.refuse.reason if step.refuse else ""
     yield from step.run_command.argv if step.run_command else ()
 

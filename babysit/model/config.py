@@ -26,6 +26,7 @@ class Reading:
 @dataclass(frozen=True, kw_only=True)
 class RunConfig:
     command: str | None = None
+    training_command: str | None = None
     log: str | None = None
     checkpoints: str | None = None
     metric_files: tuple[str, ...] = ()
@@ -56,6 +57,13 @@ class PlaybookOverride:
 
 
 @dataclass(frozen=True, kw_only=True)
+class SlurmConfig:
+    poll: Seconds = Seconds(30)
+    probe: Seconds = Seconds(120)
+    handover: Seconds = Seconds(180)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Config:
     version: int = 1
     runs: dict[str, RunConfig] = field(default_factory=dict)
@@ -65,3 +73,4 @@ class Config:
     rule_dirs: tuple[str, ...] = ()
     playbook_dirs: tuple[str, ...] = ()
     notify: tuple[str, ...] = ()
+    slurm: SlurmConfig = SlurmConfig()

@@ -8,7 +8,7 @@ from babysit.model.units import Seconds
 
 @dataclass(frozen=True, kw_only=True)
 class PickCheckpoint:
-    which: Literal["latest", "before-blow-up", "before-failed-load"] = "latest"
+    which: Literal["latest", "before-blow-up", "before-failed-load", "none"] = "latest"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +35,11 @@ class SetEnv:
 @dataclass(frozen=True, kw_only=True)
 class Refuse:
     reason: str  # a template
+
+
+@dataclass(frozen=True, kw_only=True)
+class Note:
+    text: str  # a template
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,6 +91,7 @@ class Step:
 
     when: str | None = None
     refuse: Refuse | None = None
+    note: Note | None = None
     pick_checkpoint: PickCheckpoint | None = None
     scale_knob: ScaleKnob | None = None
     set_knob: SetKnob | None = None

@@ -49,13 +49,14 @@ class Monitor:
         self.mode = mode
         self.clock = clock or Clock()
         self.store = Store(scope.root)
-        self.backends = make_backends(scope.root, self.clock)
+        project = open_project(scope)
+        self.backends = make_backends(scope.root, self.clock, project.config.slurm.poll, project.config.slurm.probe)
         self.watchers: dict[str, Watcher] = {}
         self.supervising = False  # enforces the run's limits, whatever the mode
         self._begun: set[str] = set()  # runs on which the user began something by hand
         self._discovered_at: float | None = None
         self._config_problem: str | None = None
-        self._use(open_project(scope))
+        self._use(project)
 
     def tick(self) -> Report:
         """One turn for every run. Raises NoRunError if there is none."""
@@ -207,6 +208,10 @@ class Monitor:
             (self.responder.respond if self.mode == "fix" else self.responder.carry_on)(case)
             if self.mode == "fix" or self.supervising:
                 self.responder.enforce_limits(case)
+            if self.mode == "fix" and self.supervising:
+                from babysit.monitor.requeue import hand_over_if_due
+
+                hand_over_if_due(self.responder, case, self.project.config.slurm.handover)
 
         return act
 

@@ -11,11 +11,13 @@ from babysit.jobs.backend import Search
 from babysit.jobs.identity import is_gone, this_process
 from babysit.jobs.registry import backend_for
 from babysit.launch.command import default_name
+from babysit.launch.shell import unwrap
 from babysit.model.errors import BabysitError
-from babysit.model.job import Launch
+from babysit.model.job import Launch, allocation_in
 from babysit.model.record import RunRecord
 from babysit.model.snapshot import Options
 from babysit.monitor.loop import Monitor
+from babysit.monitor.requeue import carried_over, is_another_stage, was_requeued
 from babysit.observe.discover import Target
 from babysit.observe.records import started_afresh, synchronise
 from babysit.state.store import slug
@@ -33,11 +35,13 @@ def claim_run(
     if distrust := store.distrust():
         raise BabysitError(distrust)
     monitor.supervising = True
-    base = name or (Path(log).stem if log else default_name(argv))
+    base = name or (Path(log).stem if log else _default_name(argv))
     for number in count(1):
         run_name = base if number == 1 else f"{base}-{number}"
         path = Path(log).resolve() if log else store.path / "logs" / f"{slug(run_name)}.log"
         launch = Launch(argv=argv, cwd=os.getcwd(), env=dict(os.environ), log=str(path), backend=backend_for(argv))
+        if not (name or log) and is_another_stage(store.run(store.id_for(path)).load(), launch):
+            continue
         try:
             claimed = _claim(monitor, Target(id=store.id_for(path), name=run_name, log=path), launch, options)
         except OSError as problem:
@@ -47,6 +51,12 @@ def claim_run(
         if name or log:
             break
     raise BabysitError(f"a different job is already running as '{base}'; choose another --name and --log")
+
+
+def _default_name(argv: tuple[str, ...]) -> str:
+    """Inside a Slurm job it has the job's id, so that the tasks of an array stay apart."""
+    name, job = default_name(unwrap(Launch(argv=argv, cwd=os.getcwd())).argv), allocation_in(os.environ)
+    return f"{name}-{job.id}" if job else name
 
 
 def _claim(monitor: Monitor, target: Target, launch: Launch, options: Options) -> str | None:
@@ -62,11 +72,14 @@ def _claim(monitor: Monitor, target: Target, launch: Launch, options: Options) -
         record, job = synchronise(folder.load(), replace(target, found=found), monitor.backends)
         supervised = record.supervisor is not None and not is_gone(record.supervisor)
         busy = job.state != "gone" or record.journal is not None
+        requeued = was_requeued(record) and not is_another_stage(record, launch)
+        if requeued:
+            record, busy, supervised = carried_over(record, launch, monitor.project, folder), False, False
         if (busy or supervised) and not _is_same_command(record, launch):
             return None
         if supervised and (busy or record.handle is None or not record.ended_at):
             raise BabysitError(f"{target.name} is already running under another `babysit run`; see `babysit check`")
-        if not busy:
+        if not (busy or requeued):
             record = replace(started_afresh(record), command=launch.argv)
             shutil.rmtree(folder.kept, ignore_errors=True)
         record = replace(record, name=target.name, options=options, repairs_allowed=monitor.mode == "fix")

@@ -10,7 +10,9 @@ from babysit.checkpoints.catalog import update_catalog
 from babysit.config.project import Project
 from babysit.jobs.backend import Backend
 from babysit.jobs.identity import is_gone
+from babysit.jobs.registry import unanswered
 from babysit.launch.infer import infer
+from babysit.launch.shell import unwrap
 from babysit.logs.prefilter import Patterns
 from babysit.model.checkpoint import Checkpoint
 from babysit.model.codec import ShapeError, decode, encode
@@ -69,21 +71,25 @@ class Observer:
     def look(self, stored: RunRecord | None, now: float, *, alone: bool) -> tuple[Run, RunRecord]:
         """`alone` says that the project has no other run. The job is asked first: once it is gone, the log is whole."""
         record, job = synchronise(stored, self.target, self._backends)
+        if job.state == "gone" and not (record.handle or record.command) and (why := unanswered(self._backends)):
+            job = Job(reason=why)
         launch = launch_of(record, self.config, self._project.root)
         recipe = self._infer(launch, record)
-        cwd = Path(launch.cwd if launch else self._project.root)
+        training = launch and unwrap(launch)
+        cwd = Path(training.cwd if training else self._project.root)
         argv = launch.argv if launch else ()
         digest, logs = self._sources.read(self._logs(record), cwd, job, launch, recipe, now, alone)
         written = max((modified(log) or 0 for log in logs), default=0)
         record, job = _with_ending(record, job, digest.attempt.progress, written, now)
-        places = locate(digest, recipe, self.config, argv, cwd, record.began_at)
+        places = locate(digest, recipe, self.config, training.argv if training else (), cwd, record.began_at)
         if places.checkpoints is not None:
             known = self.memory.checkpoints
             self.memory.checkpoints = update_catalog(places.checkpoints, known, digest.attempt, live=job.live, now=now)
+        own_logs = record.handle.logs if record.handle else ()
         run = Run(
             id=record.id,
             name=self.target.name,
-            log=self.shown(logs[0] if logs else record.log),
+            log=self.shown((*logs, *own_logs, record.log)[0]),
             other_logs=tuple(map(self.shown, logs[1:])),
             log_age_s=max(now - written, 0) if logs else None,
             began_at=record.began_at,
@@ -105,7 +111,13 @@ class Observer:
             ended_well=record.ended_well,
         )
         newest = [entry.path for entry in (run.checkpoints or ())[-2:]]
-        self.watched_paths = [*(logs or [record.log]), str(cwd), *newest, *{os.path.dirname(path) for path in newest}]
+        self.watched_paths = [
+            *(logs or [record.log]),
+            *own_logs,
+            str(cwd),
+            *newest,
+            *{os.path.dirname(path) for path in newest},
+        ]
         run = self._with_surroundings(run, launch, record, now, alone)
         self.memory.history, trends = update_history(self.memory.history, run, now)
         return replace(run, trends=trends), record
@@ -141,7 +153,8 @@ class Observer:
         last = self._surroundings
         if last is None or not 0 <= now - last[0] < MACHINE_INTERVAL_S or last[1].state != run.job.state:
             saves_in = run.checkpoints[-1].path if run.checkpoints else run.run_dir
-            places = [("log", record.log), *([("checkpoints", saves_in)] if saves_in else [])]
+            log = record.handle.logs[0] if record.handle and record.handle.logs else record.log
+            places = [("log", log), *([("checkpoints", saves_in)] if saves_in else [])]
             machine = self._backends[run.job.backend].machine(run.job, launch, places)
             # The project's own wandb/ is shared, so it is this run's only if nothing says otherwise.
             shared = alone or "wandb" in run.attempt.markers

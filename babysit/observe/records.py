@@ -15,6 +15,7 @@ from babysit.model.job import Job, Launch
 from babysit.model.record import RunRecord
 from babysit.observe.code import fingerprints, git_state
 from babysit.observe.discover import Target, is_job_of
+from babysit.observe.scheduled import as_scheduled
 
 
 def synchronise(record: RunRecord | None, target: Target, backends: Mapping[str, Backend]) -> tuple[RunRecord, Job]:
@@ -50,9 +51,17 @@ def started_afresh(record: RunRecord) -> RunRecord:
 
 
 def launch_of(record: RunRecord, config: RunConfig, root: Path) -> Launch | None:
-    """How to start the job again. A command in babysit.yaml replaces one that was taken from a process."""
+    """How to start the job again."""
+    launch = _configured_launch(record, config, root)
+    return launch and as_scheduled(replace(launch, training_command=config.training_command), record.handle)
+
+
+def _configured_launch(record: RunRecord, config: RunConfig, root: Path) -> Launch | None:
+    """A command in babysit.yaml replaces one that was taken from a process."""
     if not config.command or (record.handle and record.handle.receipt):
         return record.launch
     argv = tuple(shlex.split(config.command))
+    if record.launch and record.launch.backend != "local" and backend_for(argv) == "local":
+        return record.launch  # never on a login node
     base = record.launch or Launch(argv=argv, cwd=str(root), env=dict(os.environ), log=record.log)
     return replace(base, argv=argv, backend=backend_for(argv), caveats=())

@@ -19,6 +19,8 @@ _PERMISSION_FOR = {"lr": "lr", "batch_size": "batch", "grad_accum": "batch", "ev
 
 
 def position(run: Run) -> tuple[float, float]:
+    if run.trials:
+        return -1, run.trials[-1].number
     step, epoch = run.progress.step, run.progress.epoch
     return -1 if step is None else step, -1 if epoch is None else epoch
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from babysit.checkpoints.catalog import is_unchanged
 from babysit.checkpoints.stage import stage
 from babysit.model.errors import BabysitError, Refusal
+from babysit.model.job import SchedulerUnreachable
 from babysit.model.plan import Action, Outcome, Plan, Rollback
 from babysit.model.playbook import Step, Stop
 from babysit.model.record import Journal
@@ -111,8 +112,13 @@ class Stepper:
                 break
             step = plan.steps[journal.step]
             take = _verify if step.verify else steps.ACTING.get(step.kinds[0])
-            if take and (waiting := take(case, journal, step)):
-                return waiting
+            try:
+                if take and (waiting := take(case, journal, step)):
+                    return waiting
+            except SchedulerUnreachable as problem:
+                if plan.playbook == steps.FIRST_LAUNCH:
+                    raise
+                return f"waiting for the scheduler: {problem}"
             if (after := case.record.journal) and after.plan == plan:
                 case.update(journal=replace(after, step=after.step + 1, step_began=case.now, signalled=False))
         return None
@@ -149,7 +155,9 @@ def _stage(back: Rollback) -> None:
 def _verify(case: Case, journal: Journal, step: Step) -> str | None:
     plan, action, handle = journal.plan, case.action(journal.plan.id), case.record.handle
     assert step.verify and action
-    launched_at = journal.launched_at or journal.step_began
+    if case.run.job.backend == "slurm" and case.run.job.state in ("pending", "unknown"):
+        return f"waiting for job {case.run.job.job_id} to run ({case.run.job.reason or 'queued'})"
+    launched_at = max(journal.launched_at or journal.step_began, case.run.job.started_at or 0)
     fresh = not plan.launch or case.run.attempt.launch_id == plan.id or bool(handle and handle.logs)
     if not fresh and case.run.job.state != "gone" and case.now - launched_at < step.verify.timeout:
         return "waiting for the relaunched job's first output"

@@ -73,6 +73,12 @@ def _written_since(case: Case, time: float) -> list[Checkpoint]:
     known = [
         entry for entry in case.run.checkpoints or () if not Path(entry.path).is_relative_to(case.folder.store.path)
     ]
+    # The checkpoint that the user's command resumes from may lie in the folder of another run.
+    known = [
+        entry
+        for entry in known
+        if entry.path != case.run.recipe.resumes_from or entry.modified >= (case.record.began_at or 0)
+    ]
     since = max(time, (case.record.began_at or 0) - 2)
     found = find_checkpoints({str(Path(entry.path).parent) for entry in known}, depth=0)
     return [entry for entry in found if entry.modified > since]

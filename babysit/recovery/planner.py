@@ -10,6 +10,7 @@ from babysit.checkpoints.find import run_folder_of
 from babysit.checkpoints.keep import kept_copies
 from babysit.engine.expressions import evaluate, render
 from babysit.launch.rewrite import rewrite
+from babysit.launch.shell import require_identified, unwrap
 from babysit.model.checkpoint import Checkpoint
 from babysit.model.errors import Refusal
 from babysit.model.finding import Finding
@@ -17,7 +18,7 @@ from babysit.model.job import Launch
 from babysit.model.plan import Baseline, Changes, Plan, Rollback
 from babysit.model.playbook import Playbook, ScaleKnob, SetEnv, Step
 from babysit.observe.code import git_state
-from babysit.recovery import guards, rollback
+from babysit.recovery import guards, rollback, slurm
 from babysit.recovery.case import Case
 from babysit.recovery.names import expression_names
 
@@ -51,7 +52,7 @@ class Planner:
         steps = [step for step in self._playbook.steps if step.when is None or evaluate(step.when, self._names)]
         launches = any(step.launch for step in steps)
         if launches:
-            guards.known_launch(self._case)
+            slurm.require_resubmittable(self._case, guards.known_launch(self._case), by_hand=self._by_hand)
             if not self._by_hand:
                 guards.require_automatic_restart(self._case, {})
         acting = tuple(planned for step in steps if (planned := self._take(step)))
@@ -64,7 +65,9 @@ class Planner:
         """Applies a step that only shapes the plan; returns one that acts, with its templates filled in."""
         if step.refuse:
             raise Refusal(" ".join(render(step.refuse.reason, self._names).split()))
-        if step.pick_checkpoint:
+        if step.note:
+            self._notes.append(" ".join(render(step.note.text, self._names).split()))
+        elif step.pick_checkpoint:
             self._pick(step.pick_checkpoint.which)
         elif step.scale_knob:
             self._scale(step.scale_knob)
@@ -82,7 +85,7 @@ class Planner:
 
     def _pick(self, which: str) -> None:
         self._which, self._picked = which, True
-        if self._afresh:
+        if self._afresh or which == "none":
             return
         run, record = self._run, self._case.record
         if run.checkpoints_unclear:
@@ -102,9 +105,13 @@ class Planner:
                 self._source = scanned
                 break
         if self._source is None and "from-scratch" not in self._case.config.allow:
+            if run.attempt.advances:
+                require_identified(guards.known_launch(self._case), run.name)
             rollback.require_nothing_to_lose(
                 replace(run, checkpoints=tuple(candidates)), blew_up=which == "before-blow-up", now=self._case.now
             )
+        if self._source and (run.recipe.resume is None or run.recipe.resume.words):
+            require_identified(guards.known_launch(self._case), run.name)
         if self._source and run.recipe.resume is None:
             raise Refusal(
                 f"babysit cannot tell how this script resumes. Add `runs: {{{run.name}: "
@@ -125,6 +132,7 @@ class Planner:
             return max(contents.base_lrs or contents.lrs)
         if name == "batch_size" and knob and contents and contents.batch_size:
             return contents.batch_size
+        require_identified(guards.known_launch(self._case), self._run.name)
         raise Refusal(
             f"babysit cannot tell how to set {name} for this script, or what it is now. Give it on the command line, "
             f"and add `runs: {{{self._run.name}: {{knobs: {{{name}: --THE-FLAG}}}}}}` to babysit.yaml"
@@ -183,7 +191,7 @@ class Planner:
         if case.record.git and (git := git_state(launch.cwd)) != case.record.git:
             self._notes.append(f"the git checkout changed since the launch ({case.record.git} -> {git})")
         restarts = 0 if self._by_hand else guards.restarts_without_progress(case)
-        rolls_back = self._which != "latest" or (back is not None and back.exact)
+        rolls_back = self._which not in ("latest", "none") or (back is not None and back.exact)
         plan = replace(
             plan,
             launch=self._next_launch(launch, plan, back),
@@ -199,7 +207,11 @@ class Planner:
                 lr=next(iter(run.attempt.with_role("lr")), None),
                 steps_per_s=run.trends.steps_per_s,
             ),
-            notes=(*self._notes, *launch.caveats, *([] if back else ["it starts from step 0"])),
+            notes=(
+                *self._notes,
+                *launch.caveats,
+                *([] if back or self._which == "none" else ["it starts from step 0"]),
+            ),
         )
         guards.require_launchable(case, plan)
         return plan
@@ -239,10 +251,16 @@ class Planner:
             folder = run_folder_of(back.source.origin)
             run_dir = run.run_dir if run.run_dir and Path(folder).is_relative_to(run.run_dir) else folder
             places = {"checkpoint": back.resume_path, "run_dir": run_dir}
-            paths = {name: _from(launch.cwd, place) for name, place in places.items()}
+            # A shell script may change folder first.
+            wrapped = unwrap(launch) is not launch
+            paths = places if wrapped else {name: _from(launch.cwd, place) for name, place in places.items()}
         env = launch.env | self._env
         if run.wandb and run.wandb.run_id and back:
             env = {"WANDB_RESUME": "allow"} | env | {"WANDB_RUN_ID": run.wandb.run_id}
+        if any(step.launch and step.launch.avoid_nodes for step in plan.steps):
+            nodes, note = slurm.faulty_nodes(self._case, self._finding)
+            launch = replace(launch, avoid_nodes=tuple(dict.fromkeys([*launch.avoid_nodes, *nodes])))
+            self._notes.append(note)
         more_files = any(step.launch and step.launch.open_files == "maximum" for step in plan.steps)
         launch = replace(
             launch,
@@ -251,7 +269,7 @@ class Planner:
             open_files_limit=_HIGH_OPEN_FILES_LIMIT if more_files else launch.open_files_limit,
             caveats=(),
         )
-        return rewrite(launch, run.recipe, self._knobs, paths, self._case.folder.scratch(plan.id))
+        return rewrite(launch, run.recipe, self._knobs, paths, self._case.folder.scratch(plan.id), afresh=self._afresh)
 
 
 def _lr_scale_at(case: Case, time: float) -> float:

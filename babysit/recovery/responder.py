@@ -18,7 +18,7 @@ from babysit.model.plan import Plan
 from babysit.model.playbook import PickCheckpoint, Playbook, SetKnob, Start, Step, Stop, Verify, WriteIssue
 from babysit.model.units import format_duration
 from babysit.observe.code import changed_files
-from babysit.recovery import guards, incidents
+from babysit.recovery import guards, incidents, slurm
 from babysit.recovery.blowup import is_climbing
 from babysit.recovery.case import Case
 from babysit.recovery.journal import Stepper, action_for
@@ -43,6 +43,8 @@ class Responder:
 
     def respond(self, case: Case, *, only: str | None = None) -> None:
         """One turn of automatic repair. `only` restricts it to the finding of one rule."""
+        if slurm.is_out_of_our_hands(case):
+            return
         if case.record.journal:
             launched = case.record.handle
             self._stepper.advance(case)
@@ -64,7 +66,7 @@ class Responder:
 
     def preview(self, case: Case) -> None:
         """What `respond` would do. Touches nothing."""
-        for finding in () if case.record.journal else case.verdict.findings:
+        for finding in () if case.record.journal or slurm.is_out_of_our_hands(case) else case.verdict.findings:
             if finding.playbook and finding.severity != "info" and (planned := self._plan(case, finding)):
                 plan, refusal = planned
                 case.passing.append(
@@ -85,8 +87,11 @@ class Responder:
         cause = next((finding for finding in case.verdict.findings if finding.rule == case.verdict.cause), None)
         remedy = case.project.playbooks.get(cause.playbook or "") if cause else None
         picks = [step.pick_checkpoint for step in remedy.steps if step.pick_checkpoint] if remedy else []
+        picks = picks if len(picks) == 1 else []
         if cause and any(cause.rule in other.follows_up for other in case.project.playbooks.values()):
             picks = [PickCheckpoint(which="before-blow-up")]
+        if case.run.trends.sweep and case.run.trends.sweep.stored:
+            picks = [PickCheckpoint(which="none")]
         steps = (
             Step(pick_checkpoint=picks[0] if picks else PickCheckpoint()),
             *(Step(set_knob=SetKnob(knob=name, to=value)) for name, value in knobs.items()),
@@ -251,6 +256,9 @@ def _playbook_for(case: Case, finding: Finding) -> tuple[Playbook, str, list[str
     if doubtful:
         return playbooks["report"], incident, []
     playbook = playbooks[finding.playbook or "report"]
+    if case.run.trends.sweep and any(step.launch for step in playbook.steps):
+        # A trial's trouble is the sweep's business, and a sweep has no knobs or checkpoints of its own.
+        return playbooks["report" if case.run.job.live else "restart-with-resume"], incident, []
     last = next(reversed(case.relaunches), None)
     if last and last.rule and last.playbook in playbooks and finding.rule in playbooks[last.playbook].follows_up:
         playbook = playbooks[last.playbook]

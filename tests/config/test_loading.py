@@ -101,8 +101,31 @@ def test_a_users_rule_uses_its_groups_and_an_overridden_parameter(tmp_path):
     assert verdict(project, "dropped 11 rows of {{ 7*7 }}\n").findings[0].message == "11 from {{ 7*7 }}"
 
 
-@pytest.mark.parametrize("when", ["1 / 0", "run | attr('__class__') | attr('__mro__')", "range(10**9) | list"])
+@pytest.mark.parametrize(
+    "when",
+    [
+        "1 / 0",
+        "run | attr('__class__') | attr('__mro__')",
+        "range(10**9) | list",
+        "9 ** (9 ** 9)",
+        "'x' * 10**10",
+        "10**10 * [0]",
+        "'%9999999999d' % 1",
+        "'%9999999999d' | format(1)",
+        "'{:9999999999}'.format(1)",
+        "'x'.ljust(10**10)",
+        "('x' * 10**5) | replace('x', 'y' * 10**5)",
+        "('x' * 10**5).replace('x', 'y' * 10**5)",
+        "range(10**5) | join('y' * 10**5)",
+    ],
+)
 def test_a_rule_that_fails_is_skipped_alone(tmp_path, when):
     result = verdict(load(tmp_path, rule=f"{RULE}when: {when}"), "step 1 loss nan\nstep 2 loss nan\n")
     assert [finding.rule for finding in result.findings] == ["loss-nan"]
     assert [skipped.rule for skipped in result.skipped if skipped.broken] == ["mine"]
+
+
+def test_an_endless_message_still_fires(tmp_path):
+    endless = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"
+    project = load(tmp_path, rule=f"id: mine\nseverity: warning\nwhen: true\nmessage: '{endless}'")
+    assert "ran for more than" in verdict(project, "step 1 loss 1\n").findings[0].message

@@ -65,7 +65,8 @@ def test_look_alikes_are_kept(text):
 
 
 def test_an_issue_that_a_person_rewrote_is_only_added_to():
-    text = "---\r\nstatus: open\r\nupdated: 2020-01-01\r\nowner: me\r\n---\r\n## Fix\r\nMine.\r\n\r\n## Notes\r\nstatus: open\r\n"
+    text = "---\r\nstatus: open\r\nupdated: 2020-01-01\r\nowner: me\r\n---\r\n"
+    text += "## Fix\r\nMine.\r\n\r\n## Notes\r\nstatus: open\r\n"
     updated = with_status(with_entries(text, "Fix", ["tried"]), "resolved", 0)
     assert with_entries(updated, "Fix", ["tried"]) == updated
     assert updated.index("Mine.") < updated.index("- tried") < updated.index("## Notes\r\nstatus: open")

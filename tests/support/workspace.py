@@ -39,7 +39,7 @@ class Workspace:
     def __init__(self, root):
         self.root = root
         self.env = {
-            **os.environ,
+            **{name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"},
             "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
             "OMP_NUM_THREADS": "1",
             OWNER_VARIABLE: str(root),

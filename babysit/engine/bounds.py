@@ -1,0 +1,113 @@
+"""Jinja's sandbox keeps an expression away from Python's internals. This keeps it from running or growing for ever."""
+
+import re
+import sys
+import time
+from collections.abc import Callable, Iterable, Sized
+from types import FrameType
+from typing import Any, TypeVar
+
+from jinja2 import StrictUndefined
+from jinja2.runtime import Context
+from jinja2.sandbox import ImmutableSandboxedEnvironment, safe_range
+
+T = TypeVar("T")
+
+MOST_ITEMS = 1_000_000  # in one text or list
+MOST_BITS = 10_000  # in one whole number
+MOST_CPU_S = 2  # for one template with a loop
+_WIDE_FORMAT = r"%[^a-zA-Z%]*(\*|\d{5})"
+_UNBOUNDED_FILTERS = ("batch", "center", "indent", "pprint", "slice", "tojson", "urlize", "wordwrap")
+_UNBOUNDED_METHODS = frozenset(
+    [
+        "center",
+        "expandtabs",
+        "format",
+        "format_map",
+        "join",
+        "ljust",
+        "replace",
+        "rjust",
+        "to_bytes",
+        "translate",
+        "zfill",
+    ]
+)
+
+
+class OverLimit(Exception):
+    pass
+
+
+def _require_size(size: float) -> None:
+    if size > MOST_ITEMS:
+        raise OverLimit(f"its result would have more than {MOST_ITEMS} items")
+
+
+def sized(value: T) -> T:
+    if isinstance(value, str | list | tuple):
+        _require_size(len(value))
+    return value
+
+
+def _format(text: str, *values: Any) -> str:
+    if re.search(_WIDE_FORMAT, text):
+        raise OverLimit("a format's width is limited to four digits")
+    return text % values
+
+
+def _replace(text: str, old: str, new: str) -> str:
+    _require_size(str(text).count(old) * len(new))
+    return str(text).replace(old, new)
+
+
+def _join(items: Iterable[Any], separator: str = "") -> str:
+    texts = [str(item) for item in items]
+    _require_size(len(texts) * len(separator))
+    return separator.join(texts)
+
+
+class BoundedSandbox(ImmutableSandboxedEnvironment):
+    intercepted_binops = frozenset(["*", "**", "%"])
+
+    def __init__(self) -> None:
+        super().__init__(undefined=StrictUndefined, keep_trailing_newline=True, optimized=False)
+        self.globals = {"range": safe_range}
+        self.filters.update(format=_format, replace=_replace, join=_join)
+        for name in _UNBOUNDED_FILTERS:
+            del self.filters[name]
+
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        return not (callable(value) and attr in _UNBOUNDED_METHODS) and super().is_safe_attribute(obj, attr, value)
+
+    def wrap_str_format(self, value: Any) -> None:
+        """Jinja would let `str.format` through in a wrapper of its own."""
+
+    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
+        if operator == "%" and isinstance(left, str):
+            return _format(left, *(right if isinstance(right, tuple) else (right,)))
+        if isinstance(left, int) and isinstance(right, int):
+            bits = left.bit_length() * right if operator == "**" else left.bit_length() + right.bit_length()
+            if bits > MOST_BITS:
+                raise OverLimit(f"its result would have more than {MOST_BITS} bits")
+        for sequence, times in ((left, right), (right, left)) if operator == "*" else ():
+            if isinstance(sequence, Sized) and isinstance(times, int):
+                _require_size(len(sequence) * times)
+        return super().call_binop(context, operator, left, right)
+
+
+def within_time(work: Callable[[], T]) -> T:
+    """By tracing, which unlike a signal works in any thread."""
+    deadline = time.thread_time() + MOST_CPU_S
+
+    def check(frame: FrameType, event: str, argument: Any) -> Any:
+        if time.thread_time() > deadline:
+            raise OverLimit(f"it ran for more than {MOST_CPU_S} s")
+        return check if frame.f_code.co_filename == "<template>" else None
+
+    previous = sys.gettrace()
+    sys.settrace(check)
+    try:
+        return work()
+    finally:
+        sys.settrace(previous)
