@@ -9,12 +9,10 @@ from typing import BinaryIO
 from babysit.metricfiles.formats import HEAD_BYTES, plain, recognise
 from babysit.metricfiles.rows import Format, Row
 
-_READ_IN_FULL = 1 << 19
 _SAMPLES = 16
-_SAMPLE_BYTES = 4096
-_SAMPLE_ALIGNMENT = 32768  # a .wandb file can be entered only at a block
-_TAILS = (1 << 17, 1 << 19, 1 << 21, 1 << 23)
+_SAMPLE_BYTES = 2048
 _TAIL_ROWS = 200
+_LONGEST_TAIL = 1 << 23
 _MOST_COUNTED = 64 << 20  # line numbers are not worth reading more than this
 _SEAL_BYTES = 256
 
@@ -87,27 +85,32 @@ def read_rows(file: BinaryIO, name: str, cursor: Cursor, final: bool = False) ->
 
 def _stretches(form: Format, file: BinaryIO, start: int, size: int, final: bool) -> list[tuple[int, list[Row], int]]:
     """The rows to take, in order, each stretch with the offsets at which it starts and ends."""
-    if size - start <= _READ_IN_FULL:
-        return [(start, *form.read(file, start, size, final))]
-    memo = form.memo
-    for length in _TAILS:
-        form.memo = memo
-        tail = max(_aligned(size - length), start)
+    memo, length = form.memo, form.tail_bytes
+    while True:
+        tail = start if size - start <= 2 * length else _aligned(size - length, form)
         rows, end = form.read(file, tail, size, final)
-        if len(rows) >= _TAIL_ROWS or tail == start:
+        if tail == start:
+            return [(tail, rows, end)]
+        later_memo, form.memo = form.memo, memo
+        if len(rows) >= _TAIL_ROWS or length >= _LONGEST_TAIL:
             break
-    memo, form.memo = form.memo, memo
-    places = {max(_aligned(start + (tail - start) * at // _SAMPLES), start) for at in range(_SAMPLES)}
+        length *= 4
+    skimmed = max(tail - form.skimmed_bytes, start)
+    places = {max(_aligned(start + (skimmed - start) * at // _SAMPLES, form), start) for at in range(_SAMPLES)}
     stretches: list[tuple[int, list[Row], int]] = []
-    for place in sorted(places - {tail}):
+    for place in sorted(places - {skimmed}):
         if not stretches or place >= stretches[-1][2]:
-            stretches.append((place, *form.read(file, place, min(place + _SAMPLE_BYTES, tail), False)))
-    form.memo = memo
+            stretches.append((place, *form.read(file, place, min(place + _SAMPLE_BYTES, skimmed), False)))
+    if skimmed < tail:
+        stretches.append((skimmed, *form.skim(file, skimmed, tail)))
+    if form.memo != memo:
+        return [*stretches, (tail, *form.read(file, tail, size, final))]
+    form.memo = later_memo
     return [*stretches, (tail, rows, end)]
 
 
-def _aligned(offset: int) -> int:
-    return offset - offset % _SAMPLE_ALIGNMENT
+def _aligned(offset: int, form: Format) -> int:
+    return offset - offset % form.block
 
 
 def _byte_at(file: BinaryIO, offset: int) -> bytes:

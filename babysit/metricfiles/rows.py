@@ -33,6 +33,9 @@ class Row:
 
 class Format(ABC):
     start = 0  # where the first row may begin
+    block = 1  # reading can begin only at a multiple of this
+    tail_bytes = 1 << 18  # at the end of a long file, how much is read in full
+    skimmed_bytes = 0  # and before that, how much is worth a `skim`
     has_lines = False
     may_hold_text = False  # a script may print it, and a traceback after it
     memo = ""  # what a later read must know, besides its offset
@@ -43,6 +46,10 @@ class Format(ABC):
 
         `start` may lie within a row. `final` says that no more will be written. Lines count from 0 at `start`.
         """
+
+    def skim(self, file: BinaryIO, start: int, stop: int) -> tuple[list[Row], int]:
+        """Like `read`, but free to leave out rows of a kind that is common."""
+        return self.read(file, start, stop, False)
 
 
 def row_of(record: Mapping[str, Any]) -> Row:

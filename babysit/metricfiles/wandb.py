@@ -21,6 +21,7 @@ _KEY, _NESTED_KEY, _VALUE_JSON = 1, 2, 16
 
 class WandbLog(Format):
     start = 7
+    block = _BLOCK
 
     def read(self, file: BinaryIO, start: int, stop: int, final: bool) -> tuple[list[Row], int]:
         rows: list[Row] = []

@@ -230,3 +230,15 @@ def test_a_huge_file_is_sampled_but_its_end_is_exact(kind):
     assert sum(row.after_gap for row in batch.rows) > 10
     assert (column(batch.rows, name)[-1], batch.rows[-1].line) == (last, line)
     assert read_rows(io.BytesIO(data), kind, batch.cursor).rows == []
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_a_long_csv_keeps_every_rare_row_with_its_line(newline):
+    lines = ["step,loss,val_loss"]
+    for step in range(1, 50_001):
+        lines.append(f"{step},0.5," if step % 7000 else f"{step},,0.{step}")
+    rows = rows_of(newline.join(lines) + newline)
+    assert len(rows) < 4000
+    assert [row.line for row in rows if "val_loss" in row.values] == list(range(7001, 50_000, 7000))
+    assert all(row.line == row.values["step"] + 1 for row in rows)
+    assert column(rows, "step") == sorted(set(column(rows, "step")))
