@@ -19,6 +19,7 @@ _UNREADABLE_AFTER_S = 600  # a job that has shown no progress for this long is t
 
 @dataclass(frozen=True, kw_only=True)
 class History:
+    began_at: float | None = None  # tells another run under the same name apart
     job_started_at: float | None = None  # tells a restart apart
     clock: Awake | None = None
     advance: Advance | None = None
@@ -36,6 +37,8 @@ def trends_of_log(run: Run) -> Trends:
 
 def update_history(history: History, run: Run, now: float) -> tuple[History, Trends]:
     """`run` is complete but for its trends."""
+    if run.began_at != history.began_at:
+        history = History(began_at=run.began_at)
     written = max((checkpoint.modified for checkpoint in run.checkpoints or ()), default=None)
     if written != history.checkpoint_written:
         history = replace(history, checkpoint_written=written, checkpoint_epoch=run.progress.epoch)

@@ -28,6 +28,8 @@ def read_activity(pids: Iterable[int], logs: Iterable[str]) -> Activity | None:
     for process, role in with_roles(pids):
         with suppress(psutil.Error, OSError), process.oneshot():
             stopped |= process.status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
+            if role == "launcher":
+                continue
             for descriptor, path in open_paths(process.pid):
                 if path.startswith("socket:["):
                     sockets.add(int(path[8:-1]))

@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Literal
@@ -10,31 +11,37 @@ import psutil
 
 from babysit.model.machine import Load
 
-Role = Literal["main", "worker", "service"]
+Role = Literal["main", "worker", "launcher", "service"]
 
-_SERVICES = ("wandb-core", "wandb-xpu", "wandb-service", "gpu_stats", "tee")
+_SERVICES = ("gpu_stats", "tee")
+_LAUNCHERS = {"pt_elastic", "torchrun", "torch.distributed.run", "torch.distributed.launch", "accelerate", "deepspeed"}
 
 
 def with_roles(pids: Iterable[int]) -> list[tuple[psutil.Process, Role]]:
-    """A `service` records or forwards what the job does, and is as busy in a hang as before it."""
+    """A `launcher` polls its ranks, and a `service` records or forwards. Both are as busy in a hang as before it."""
     processes = []
     for pid in pids:
         with suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
             processes.append((process, process.name(), process.cmdline(), process.ppid()))
     commands = {process.pid: command for process, _, command, _ in processes}
+    parents = {parent for *_, parent in processes}
 
-    def role(name: str, command: list[str], parent: int) -> Role:
-        if name in _SERVICES or command[1:4] == ["-m", "wandb", "service"]:
+    def role(pid: int, name: str, command: list[str], parent: int) -> Role:
+        if name in _SERVICES or name.startswith("wandb-") or command[1:4] == ["-m", "wandb", "service"]:
             return "service"
-        return "worker" if name == "pt_data_worker" or commands.get(parent) == command else "main"
+        if name == "pt_data_worker" or commands.get(parent) == command:
+            return "worker"
+        # Until it has started its ranks, a launcher's own work is all that there is to see.
+        launches = pid in parents and _LAUNCHERS.intersection([name, *map(os.path.basename, command[1:3])])
+        return "launcher" if launches else "main"
 
-    return [(process, role(name, command, parent)) for process, name, command, parent in processes]
+    return [(process, role(process.pid, name, command, parent)) for process, name, command, parent in processes]
 
 
 def read_usage(pids: Iterable[int]) -> tuple[Load | None, int | None]:
     """The load, and the bytes of private memory. Mapped data sets are left out, since they are not a leak."""
-    cpu: dict[Role, list[float]] = {"main": [], "worker": [], "service": []}
+    cpu: dict[Role, list[float]] = defaultdict(list)
     private, waiting = 0, 0
     for process, role in with_roles(pids):
         with suppress(psutil.Error, OSError), process.oneshot():

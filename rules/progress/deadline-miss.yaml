@@ -12,9 +12,9 @@ params:
 needs: [run.trends.eta_s]
 let:
   hard: >
-    [run.job.deadline, run.machine.allocation_ends, params.within and run.job.started_at and run.job.started_at + params.within]
+    [run.job.deadline, run.machine.allocation_ends, params.within and run.began_at and run.began_at + params.within]
     | select | min | default(none)
-  deadline: hard or (run.options.max_time and run.job.started_at and run.job.started_at + run.options.max_time)
+  deadline: hard or (run.options.max_time and run.began_at and run.began_at + run.options.max_time)
 when: >
   deadline and run.training and run.attempt.advances >= params.advances
   and 0 < deadline - now < run.trends.eta_s / (1 + params.margin / 100)
@@ -38,10 +38,10 @@ tests:
   - name: inside an allocation
     run: {job: {state: alive}, machine: {allocation_ends: 7200}, attempt: *underway, trends: {eta_s: 10800}}
   - name: the user's own limit
-    run: {job: {state: alive, started_at: 1}, options: {max_time: 7200}, attempt: *underway, trends: {eta_s: 10800}}
+    run: {job: {state: alive}, began_at: 1, options: {max_time: 7200}, attempt: *underway, trends: {eta_s: 10800}}
     severity: info
   - name: a deadline from the config
-    run: {job: {state: alive, started_at: 1}, attempt: *underway, trends: {eta_s: 10800}}
+    run: {job: {state: alive}, began_at: 1, attempt: *underway, trends: {eta_s: 10800}}
     params: {within: 2h}
     severity: warning
   - {name: no deadline, run: {job: {state: alive}, attempt: *underway, trends: {eta_s: 10800}}, fires: false}

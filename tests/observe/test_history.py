@@ -103,6 +103,12 @@ def test_a_restart_begins_afresh_and_its_hang_is_no_usual_pause(line):
     assert (trends.phase, trends.idle_s, trends.longest_pause_s, trends.steps_per_s) == ("starting", 30, 2, None)
 
 
+def test_another_run_under_the_same_name_inherits_nothing(line):
+    assert line.steps(range(3), 500).longest_pause_s == 500
+    line.set(began_at=line.now, job=Job(state="alive", started_at=line.now), attempt=Attempt())
+    assert line.look().longest_pause_s == 0
+
+
 def test_checkpoints_are_progress_and_show_a_buffered_log(line):
     line.steps(range(3), 1)
     assert line.look(after=890).log_behind_s is None

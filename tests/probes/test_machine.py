@@ -14,7 +14,7 @@ from babysit.probes import timeout
 from babysit.probes.disks import in_temp, read_disks
 from babysit.probes.machine import read_machine
 from babysit.probes.memory import read_memory
-from babysit.probes.processes import read_usage
+from babysit.probes.processes import read_usage, with_roles
 from tests.support.workspace import wait_until
 
 MIB = 1 << 20
@@ -114,6 +114,16 @@ def test_forked_workers_are_told_from_the_trainer_and_mapped_data_is_not_its_mem
     load, private = read_usage([job.pid, *(child.pid for child in psutil.Process(job.pid).children())])
     assert load.workers == 2 and load.worker_cpu < 50
     assert MIB < private < 64 * MIB
+
+
+@linux_only
+def test_a_launcher_is_one_only_once_it_has_ranks(workspace):
+    script = "import subprocess; subprocess.run(['sh', '-c', 'echo ready; exec sleep 600'])"
+    job = workspace.start(sys.executable, workspace.write("torchrun", script), log="train.log")
+    workspace.wait_for_text("train.log", "ready")
+    (rank,) = psutil.Process(job.pid).children()
+    assert [role for _, role in with_roles([job.pid, rank.pid])] == ["launcher", "main"]
+    assert [role for _, role in with_roles([job.pid])] == ["main"]
 
 
 def test_several_nodes_as_one():

@@ -1,13 +1,13 @@
 """When training last advanced, and how long it has been known to pause."""
 
+import os
 from dataclasses import dataclass
 
 from babysit.model.snapshot import Run
 from babysit.model.trend import Phase
-from babysit.observe.logfiles import modified
+from babysit.observe.logfiles import is_metric_name, modified
 from babysit.observe.trends.awake import Awake
 
-_METRIC_FILES = (".csv", ".tsv", ".json", ".jsonl")
 _LINES_AN_EPOCH = 4  # a log with no more than these is silent for whole epochs
 _START_TIME_ERROR_S = 2
 
@@ -107,7 +107,7 @@ def _pauses(advances: int, epochs: float, run: Run) -> float:
 
 
 def _is_metric_file(path: str) -> bool:
-    return path.endswith((*_METRIC_FILES, ".wandb")) or "tfevents" in path
+    return is_metric_name(os.path.basename(path))
 
 
 def _files_written(run: Run) -> float | None:

@@ -24,6 +24,7 @@ _GPU_MEMORY_TRAFFIC = 5
 _VAGUE_WINDOW_S = 30  # what moved in a longer window may have stopped long ago
 _LONGEST_PROOF_S = 60
 _OVERDUE_S = 120
+_SLOW_START_S = 30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,7 +72,8 @@ def watch(before: Stillness | None, run: Run, advance: Advance, phase: Phase, cl
         time.sleep(WINDOW_S)
     state = _sample(state, run, clock)
     silent_s = idle_s if phase == "training" else state.since(state.moved_at) or 0
-    if not run.job.pids or silent_s < min(limit, max(usual_s, WATCH_S if state.standing_still else 30)):
+    unusual_s = max(usual_s, WATCH_S if phase == "training" else _SLOW_START_S)
+    if not run.job.pids or not (state.standing_still or silent_s >= min(limit, unusual_s)):
         return replace(state, stacks=StackSamples())
     from babysit.observe.trends.stuck import sample_stacks
 

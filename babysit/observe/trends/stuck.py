@@ -19,7 +19,6 @@ _COLLECTIVES = r"barrier|all_?reduce|all_?gather|all_to_all|broadcast|reduce_sca
 # A long computation also keeps to one line. Only where a thread waits, on a peer or the GPU, is that being stuck.
 _WAITS = rf"{_COLLECTIVES}|synchronize|_run_backward|\b(backward|wait|recv|send|acquire|item|cpu|tolist)\("
 _EMPTY_LOOP = r"while (True|1|not [\w.]+(\(\))?): ?(pass|continue)\b"
-_LAUNCHERS = ("/torch/distributed/launcher/", "/accelerate/commands/", "/deepspeed/launcher/", "/resource_tracker.py")
 
 
 def sample_stacks(before: StackSamples, run: Run) -> StackSamples:
@@ -53,7 +52,7 @@ def are_stuck(samples: StackSamples, pids: list[str]) -> bool | None:
 
 def describe(stacks: list[Stack], cwd: str | None) -> tuple[tuple[str, ...], str]:
     """A line for each rank, and the gist."""
-    peers = [stack for stack in stacks if not _is_launcher(stack)] or stacks
+    peers = [stack for stack in stacks if not _is_bystander(stack)] or stacks
     peers.sort(key=lambda stack: (stack.rank or 0, stack.pid))
     places = {stack.pid: _place(_own_frame(stack), cwd) for stack in peers}
     lines = [_line(stack, places[stack.pid]) for stack in peers]
@@ -90,9 +89,10 @@ def _place(frame: Frame, cwd: str | None) -> str:
     return f"{os.path.relpath(frame.file, cwd) if inside else os.path.basename(frame.file)}:{frame.line}"
 
 
-def _is_launcher(stack: Stack) -> bool:
+def _is_bystander(stack: Stack) -> bool:
+    """The parent of spawned ranks, and multiprocessing's own helper."""
     return any(
-        any(part in frame.file for part in _LAUNCHERS)
+        frame.file.endswith("/multiprocessing/resource_tracker.py")
         or (frame.file.endswith("/multiprocessing/spawn.py") and frame.function == "join")
         for frame in stack.frames
     )
