@@ -103,6 +103,9 @@ class Feed:
     def freeze(self) -> Attempt:
         course = self.course
         series = {name: tally.freeze() for name, tally in course.tallies.items()}
+        if loss := course.tallies.get(course.loss_name or ""):
+            of_batches = [name for name, tally in course.tallies.items() if _is_of_batches(tally, loss)]
+            series |= {name: replace(series[name], role="other") for name in of_batches}
         progress, first = course.progress, course.first_progress or Progress()
         if course.steps_restart:
             progress, first = replace(progress, step=None, max_steps=None), replace(first, step=None)
@@ -226,6 +229,12 @@ def _new_tally(course: Course, name: str, reading: Reading) -> Tally | None:
     if len(course.tallies) >= (_MOST_OTHER_SERIES if role == "other" else _MOST_SERIES) and name != course.loss_name:
         return None
     return course.tallies.setdefault(name, Tally(name, role, rises(name) if direction is None else direction))
+
+
+def _is_of_batches(tally: Tally, loss: Tally) -> bool:
+    """An accuracy that is logged with each batch's loss is no evaluation, though its name may not say so."""
+    as_often = tally.role == "metric" and tally.many_per_epoch and tally.count * 2 > loss.count
+    return as_often and not any(map(is_evaluation, words_of(tally.name)))
 
 
 def _is_behind(at: Progress, last: Progress) -> bool:

@@ -9,7 +9,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+from babysit.logs.fields import words_of
 from babysit.metricfiles.reader import Cursor, cursor_at_end, open_regular
+from babysit.metricfiles.rows import is_evaluation
 from babysit.model.config import Reading
 from babysit.model.errors import BabysitError
 from babysit.observe.clues import SAME_END_S, Clues, event_writer
@@ -64,12 +66,7 @@ class Feeds:
                 feed.refresh(Lens(shown(feed.path), reading, self.since, self.inherited, final))
 
     def useful(self) -> dict[str, Feed]:
-        """A table of predictions may have a loss column too, but it has no steps or epochs."""
-        return {
-            key: feed
-            for key, feed in self.files.items()
-            if feed.course.tallies and (feed.is_counted or _is_named_for_metrics(feed.path) or key in self.certain)
-        }
+        return {key: feed for key, feed in self.files.items() if _is_useful(feed, key in self.certain)}
 
     def _consider(self, path: str, written: float, in_own_folder: bool, clues: Clues) -> None:
         made, writer = event_writer(path) or (None, None)
@@ -132,6 +129,15 @@ def _losses(feed: Feed) -> list[tuple[int | None, float]]:
     series = tally.freeze() if tally else None
     # A masked NaN is 0 in any attempt, so it tells none from another.
     return [point for point in zip(series.steps, series.values, strict=True) if point[1]] if series else []
+
+
+def _is_useful(feed: Feed, certain: bool) -> bool:
+    """A table of predictions may have a loss column too, and a table of timings may have steps."""
+    roles = {tally.role for tally in feed.course.tallies.values()}
+    if certain or _is_named_for_metrics(feed.path):
+        return bool(roles)
+    evaluates = any(is_evaluation(word) for name in feed.course.tallies for word in words_of(name))
+    return feed.is_counted and (evaluates or "train_loss" in roles)
 
 
 def _is_named_for_metrics(path: str) -> bool:

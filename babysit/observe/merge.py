@@ -79,6 +79,8 @@ class Merger:
         printed, filed = (attempt.series.get(attempt.train_loss_name or "") for attempt in (log, file))
         if printed is None or filed is None:
             return filed is not None
+        if printed.nonfinite_streak and filed.nonfinite_streak:
+            return filed.count > printed.count  # the longer history shows better where the trouble began
         self.agreed = self.agreed or _agree(printed, filed)
         if self.agreed:
             margin = _LAG_READINGS if job.live else 1
@@ -89,6 +91,8 @@ class Merger:
         lag = (feed.trained_at or 0) - log_written
         if printed.nonfinite_streak or (self.agreed is False and not certain):
             return False
+        if printed.count == 1 < filed.count and _is_close(printed.values[-1], filed.values[-1]):
+            return True  # a bar that was drawn once, at the end
         return lag > (-_SAME_RUN_S if self.file_leads else _LAG_S)
 
     def _progress(self, log: Progress, file: Progress, trusted: bool) -> Progress:
@@ -190,8 +194,13 @@ def _agree(printed: Series, filed: Series) -> bool | None:
         if at is not None and math.isfinite(value):
             near = [other for shift in (0, -1, 1) for other in there.get(round(at + shift, 2), ())]
             if near:
-                return any(math.isclose(value, other, rel_tol=0.006, abs_tol=6e-4) for other in near)
+                return any(_is_close(value, other) for other in near)
     return None
+
+
+def _is_close(printed: float, filed: float) -> bool:
+    """Logs round to three digits or so."""
+    return math.isclose(printed, filed, rel_tol=0.006, abs_tol=6e-4)
 
 
 def _readings_past(one: Series, other: Series) -> int:

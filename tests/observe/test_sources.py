@@ -240,6 +240,19 @@ def test_a_batch_index_is_no_step_and_a_footer_no_loss(project):
     assert (run.loss.values, run.progress.epoch, run.progress.step) == ((0.9, 0.8, 0.7), 2, None)
 
 
+@pytest.mark.parametrize("last", ["nan", "0.7"])
+def test_a_bar_drawn_once_at_the_end_does_not_displace_the_files_history(project, last):
+    project.write("metrics.csv", f"step,train_loss\n1,0.9\n2,0.8\n3,{last}\n", at=10)
+    project.write("train.log", f"train_loss: {last}\n", at=11, mode="a")
+    assert project.look(UNSEEN).loss.values[:2] == (0.9, 0.8)
+
+
+def test_a_batchs_accuracy_is_no_evaluation(project):
+    project.write("metrics.csv", "epoch,step,loss,acc,f1\n0,1,0.9,0.1,\n0,2,0.8,0.2,0.5\n1,3,0.7,0.3,\n", at=10)
+    project.write("timings.csv", "step,error\n1,0.5\n", at=10)
+    assert list(project.look().metrics) == ["f1"]
+
+
 def test_folders_are_not_searched_on_every_tick(project, monkeypatch):
     listed, scandir = [], os.scandir
     monkeypatch.setattr(metricsearch.os, "scandir", lambda path: listed.append(path) or scandir(path))
