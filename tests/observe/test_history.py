@@ -11,6 +11,7 @@ from babysit.model.checkpoint import Checkpoint
 from babysit.model.codec import decode, encode
 from babysit.model.job import Job
 from babysit.model.log import Attempt, Evidence, Hit, Progress, Series, Traceback, Trial
+from babysit.model.recipe import Recipe, Sweep
 from babysit.model.snapshot import Run
 from babysit.observe import history as history_module
 from babysit.observe.history import History, trends_of_log, update_history
@@ -196,6 +197,7 @@ def test_epochs_since_a_checkpoint(line):
     [
         ({"step": 50, "max_steps": 100}, {"markers": FINISHED}, "ending"),
         ({"step": 100, "max_steps": 100}, {}, "ending"),
+        ({"step": 100, "max_steps": 100, "epoch": 1, "max_epochs": 9}, {}, "training"),
         ({"step": 99, "max_steps": 100}, {}, "training"),
         ({"step": 900, "max_steps": 100}, {}, "training"),
         ({"epoch": 3, "max_epochs": 3}, {"epochs": (1, 2, 3)}, "ending"),
@@ -211,6 +213,25 @@ def test_when_training_is_over(line, progress, attempt, phase):
     line.set(attempt=Attempt(advances=5, series=series, train_loss_name="loss", **fields))
     line.train(10, **progress)
     assert line.look().phase == phase
+
+
+@pytest.mark.parametrize(("text", "phase"), [("Training complete", "ending"), ("Done.", "starting")])
+def test_an_ending_without_readable_progress_must_name_training(line, text, phase):
+    line.set(attempt=Attempt(markers={"finished": Hit(evidence=Evidence(text=text))}))
+    assert line.look().phase == phase
+
+
+def test_an_error_before_the_ending_was_survived(line):
+    error = Traceback(exception="E", evidence=Evidence(line=5))
+    line.set(attempt=Attempt(tracebacks=(error,), markers={"finished": Hit(evidence=Evidence(line=9))}))
+    assert line.steps([1], 1).phase == "ending"
+
+
+def test_a_sweep_that_logs_nothing_is_known_by_its_script():
+    driver = Recipe(sweep=Sweep(tool="optuna", saved=False))
+    sweep = trends_of_log(Run(recipe=driver)).sweep
+    assert (sweep.in_memory, sweep.stored) == (True, False)
+    assert trends_of_log(Run(recipe=replace(driver, trains=True))).sweep is None
 
 
 def test_trials_without_timestamps_are_timed_by_the_looks(line):

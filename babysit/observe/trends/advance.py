@@ -72,22 +72,33 @@ def advance_of(before: Advance | None, run: Run, clock: Awake, earliest: float, 
         at=at,
         files_written=files_written,
         underway=underway,
-        longest_pause_s=longest,
+        # A hung job that stirs when it is told to stop has not shown that such a pause is normal.
+        longest_pause_s=before.longest_pause_s if before and run.job.stopped_by else longest,
     )
 
 
 def phase_of(run: Run, advance: Advance, *, is_sweep: bool) -> Phase:
-    """The end of one trial is not the end of a sweep, and a job that hangs after an error has not finished."""
-    failed = any(not traceback.trained_after for traceback in run.attempt.tracebacks)
-    this_job = advance.underway or run.attempt.advances == 0
-    if this_job and not is_sweep and not failed and (run.said_finished or _reached_total(run)):
+    """The end of one trial is not the end of a sweep."""
+    if not is_sweep and _has_ended(run, advance):
         return "ending"
     return "training" if advance.underway else "starting"
 
 
+def _has_ended(run: Run, advance: Advance) -> bool:
+    """A job that hangs after an error has not finished, and a bare `Done` before any training is about something else."""
+    ending = run.attempt.markers["finished"].evidence if run.said_finished else None
+    errors = [traceback.evidence.line or 0 for traceback in run.attempt.tracebacks if not traceback.trained_after]
+    if errors and (ending is None or max(errors) >= (ending.line or 0)):
+        return False
+    if run.attempt.advances == 0:
+        return ending is not None and "train" in ending.text.lower()
+    return advance.underway and (ending is not None or _reached_total(run))
+
+
 def _reached_total(run: Run) -> bool:
     progress = run.progress
-    if run.short_of_total is not False:
+    epochs_left = (progress.max_epochs or 0) - (progress.epoch or 0)
+    if run.short_of_total is not False or epochs_left > 1:  # a full bar may be that of one epoch
         return False
     if progress.step is not None and progress.max_steps:
         return 0 <= progress.max_steps - progress.step <= (run.attempt.first_progress.step == 0)

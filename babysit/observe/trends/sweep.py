@@ -8,10 +8,12 @@ from babysit.observe.trends.pace import median, trial_durations
 
 
 def sweep_of(run: Run) -> Sweep | None:
-    study = run.attempt.markers.get("study")
-    if study is None and not run.trials:
+    """What the log says outranks what the script seems to do."""
+    study, planned = run.attempt.markers.get("study"), run.recipe.sweep
+    # A script that trains and can also sweep may be doing either.
+    if study is None and not run.trials and (planned is None or run.recipe.trains):
         return None
-    in_memory = study is not None and study.groups.get("storage") == "memory"
+    saved = study.groups.get("storage") != "memory" if study else planned.saved if planned else None
     # Optuna makes up a name for a study that was given none, so a restarted script would begin another.
     nameless = study is not None and (study.groups.get("name") or "").startswith("no-name-")
     failed = len(list(takewhile(lambda trial: trial.outcome == "failed", reversed(run.trials))))
@@ -19,8 +21,8 @@ def sweep_of(run: Run) -> Sweep | None:
     failures = [seconds for _, seconds, _ in durations[-failed:]] if failed else []
     complete = [seconds for _, seconds, outcome in durations if outcome == "complete"]
     return Sweep(
-        stored=None if study is None else not (in_memory or nameless),
-        in_memory=in_memory,
+        stored=saved and not nameless,
+        in_memory=saved is False,
         trials=max((trial.number + 1 for trial in run.trials), default=0),
         failed_in_a_row=failed,
         failure_s=median(failures) if failures else None,
