@@ -75,7 +75,7 @@ def test_a_finding_wakes_it_once_and_again_only_if_it_comes_back(project):
     assert (again.data["wait"]["timed_out"], again.exit_code) == (True, 2)
     add("step 5/9 loss 0.5")
     assert woke_for(timeout=0) is None
-    add("step 6/9 loss nan", "step 7/9 loss nan")
+    add(*(f"step {step}/9 loss nan" for step in range(6, 10)))  # longer than the streak that it got over
     assert woke_for() == "problem"
 
 
