@@ -30,7 +30,8 @@ def command(run: str | None, polite: Seconds, grace: Seconds, output_format: str
             how = Stop(polite=polite if monitor.alone else Seconds(0), grace=grace)
             entry = monitor.command(run, lambda responder, case: responder.stop(case, "babysit stop", how))
             monitor.focus(entry.run.id)
-            report = monitor.settle(polite + grace + PROOF_WAIT_S)
+            monitor.settle(polite + grace + PROOF_WAIT_S)
+            report = monitor.tick()  # the turn that saw the job end had begun with a look at it alive
     except Exception as problem:
         return show_failure(problem, output_format)
     show(report, output_format)

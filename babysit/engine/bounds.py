@@ -17,7 +17,7 @@ MOST_ITEMS = 1_000_000  # in one text or list
 MOST_BITS = 10_000  # in one whole number
 MOST_CPU_S = 2  # for one template with a loop
 _WIDE_FORMAT = r"%[^a-zA-Z%]*(\*|\d{5})"
-_UNBOUNDED_FILTERS = ("batch", "center", "indent", "pprint", "slice", "tojson", "urlize", "wordwrap")
+_UNBOUNDED_FILTERS = ("center", "indent", "pprint", "slice", "tojson", "urlize", "wordwrap")
 _UNBOUNDED_METHODS = frozenset(
     [
         "center",
@@ -67,13 +67,18 @@ def _join(items: Iterable[Any], separator: str = "") -> str:
     return separator.join(texts)
 
 
+def _batch(items: Iterable[Any], size: int) -> list[list[Any]]:
+    listed = list(items)
+    return [listed[start : start + size] for start in range(0, len(listed), size)]
+
+
 class BoundedSandbox(ImmutableSandboxedEnvironment):
     intercepted_binops = frozenset(["*", "**", "%"])
 
     def __init__(self) -> None:
         super().__init__(undefined=StrictUndefined, keep_trailing_newline=True, optimized=False)
         self.globals = {"range": safe_range}
-        self.filters.update(format=_format, replace=_replace, join=_join)
+        self.filters.update(format=_format, replace=_replace, join=_join, batch=_batch)
         for name in _UNBOUNDED_FILTERS:
             del self.filters[name]
 

@@ -120,7 +120,7 @@ def test_a_users_rule_uses_its_groups_and_an_overridden_parameter(tmp_path):
     ],
 )
 def test_a_rule_that_fails_is_skipped_alone(tmp_path, when):
-    result = verdict(load(tmp_path, rule=f"{RULE}when: {when}"), "step 1 loss nan\nstep 2 loss nan\n")
+    result = verdict(load(tmp_path, rule=f"{RULE}when: >\n  {when}"), "step 1 loss nan\nstep 2 loss nan\n")
     assert [finding.rule for finding in result.findings] == ["loss-nan"]
     assert [skipped.rule for skipped in result.skipped if skipped.broken] == ["mine"]
 

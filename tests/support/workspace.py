@@ -17,7 +17,7 @@ BIN = Path(sys.executable).parent
 OWNER_VARIABLE = "BABYSIT_TEST_WORKSPACE"
 
 # The test machine's own disks and memory are none of the tests' business.
-QUIET_MACHINE = "rules: {disk-high: off}\n"
+QUIET_MACHINE = "rules: {disk-high: off, disk-filling: off, files-in-temp: off, host-memory-high: off}\n"
 
 
 def wait_until(condition, timeout=180, what=None):
