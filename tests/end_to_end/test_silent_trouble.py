@@ -45,6 +45,11 @@ STUDY = """
 """
 
 
+@pytest.fixture(autouse=True)
+def never_slept(monkeypatch):
+    monkeypatch.setattr("babysit.observe.history.slept_since_boot", lambda: 0)
+
+
 def write_job(workspace, code):
     workspace.write("train.py", textwrap.dedent(TRAINING) + textwrap.dedent(code))
 

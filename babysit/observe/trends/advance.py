@@ -85,7 +85,7 @@ def phase_of(run: Run, advance: Advance, *, is_sweep: bool) -> Phase:
 
 
 def _has_ended(run: Run, advance: Advance) -> bool:
-    """A job that hangs after an error has not finished, and a bare `Done` before any training is about something else."""
+    """A job that hangs after an error has not finished, nor has one that says a bare `Done` before it trains."""
     ending = run.attempt.markers["finished"].evidence if run.said_finished else None
     errors = [traceback.evidence.line or 0 for traceback in run.attempt.tracebacks if not traceback.trained_after]
     if errors and (ending is None or max(errors) >= (ending.line or 0)):
