@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from rich.text import Text
-from textual_plot import AxisFormatter, HiResMode, NumericAxisFormatter, PlotWidget
+from textual_plot import AxisFormatter, HiResMode, PlotWidget
 
 from babysit.model.report import RunReport
 from babysit.model.units import format_number
@@ -18,17 +18,16 @@ _NON_FINITE = {"nan": "N", "inf": "∞", "-inf": "∞"}
 
 
 class _Ticks(AxisFormatter):
-    """Round values, no more than there is room for. On a log scale, positions are exponents."""
+    """Round values within the data, no more than there is room for. On a log scale, positions are exponents."""
 
-    def __init__(self, room: int, *, log: bool = False, whole: bool = False) -> None:
-        self._room, self._log, self._whole = max(room, 2), log, whole
+    def __init__(self, span: tuple[float, float], room: int, *, log: bool = False, whole: bool = False) -> None:
+        self._span, self._room, self._log, self._whole = span, max(room, 3), log, whole
 
     def get_ticks(self, min_: float, max_: float, max_ticks: int = 8) -> list[float]:
-        if self._log and max_ - min_ < 2:
-            ticks = [math.log10(tick) for tick in _round_values(10**min_, 10**max_) if tick > 0]
-        else:
-            ticks = [tick for tick in _round_values(min_, max_) if tick == int(tick) or not (self._log or self._whole)]
-        return ticks[:: math.ceil(len(ticks) / self._room) or 1]
+        low, high = self._span
+        if self._log and high - low < 2:
+            return [math.log10(tick) for tick in _round_values(10**low, 10**high, self._room, whole=False)]
+        return _round_values(low, high, self._room, whole=self._log or self._whole)
 
     def get_labels_for_ticks(self, ticks: Sequence[float]) -> list[str]:
         if self._whole:
@@ -37,9 +36,14 @@ class _Ticks(AxisFormatter):
         return [f"{value:.4g}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e") for value in values]
 
 
-def _round_values(low: float, high: float) -> list[float]:
-    ticks = NumericAxisFormatter().get_ticks(low, high)
-    return [0.0 if abs(tick) < (high - low) * 1e-9 else tick for tick in ticks if low <= tick <= high]
+def _round_values(low: float, high: float, most: int, *, whole: bool) -> list[float]:
+    """The library's own ticks take no account of the room, and overlap in a small pane."""
+    power = 10.0 ** math.floor(math.log10((high - low) / most))
+    for stride in (max(factor * power, whole) for factor in (1, 2, 5, 10, 20)):
+        multiples = range(math.ceil(low / stride), math.floor(high / stride) + 1)
+        if len(multiples) <= most:
+            break
+    return [multiple * stride for multiple in multiples]
 
 
 class Chart(PlotWidget, inherit_bindings=False):
@@ -101,29 +105,29 @@ class Chart(PlotWidget, inherit_bindings=False):
         low, high = low - row, high + row / 50  # the bottom row is the marks'
         self.set_xlimits(left, right)
         self.set_ylimits(low, high)
-        self.set_x_formatter(_Ticks(self.size.width // 10 if xs else 0, whole=right - left > 2))
-        self.set_y_formatter(_Ticks((self.size.height - 1) // 2, log=self.log_scale))
+        self.set_x_formatter(_Ticks((left, right), self.size.width // 12, whole=right - left > 2))
+        self.set_y_formatter(_Ticks((floor, ceiling), min(self.size.height // 3, 8), log=self.log_scale))
         self.set_xticks(None if xs else [])
         self.set_yticks(None if ys else [])
         for curve in picture.curves:
             self._draw_curve(curve, floor, ceiling)
         for x in picture.restarts:
             self.add_v_line(x, "yellow")
-        broken = [(x, str(y)) for curve in picture.curves for x, y in curve.points if not math.isfinite(y)]
-        marks = [
-            ("▲", "checkpoint", "green", low + row / 2, [x for x in picture.checkpoints if left <= x <= right]),
-            *(
-                (sign, name, "bold red", floor if name == "-inf" else ceiling, [x for x, y in broken if y == name])
-                for name, sign in _NON_FINITE.items()
-            ),
-            ("!", "finding", "bold red", low + row / 2, [x for x in picture.findings if left <= x <= right]),
-        ]
-        key = [Text.assemble(("│", "yellow"), " restart")] if picture.restarts else []
-        for sign, name, style, y, places in marks:
-            if places:
+        key = {"restart": Text("│", "yellow")} if picture.restarts else {}
+
+        def mark(name: str, sign: str, style: str, y: float, places: list[float]) -> None:
+            if places := [x for x in places if left <= x <= right]:
                 self.scatter(places, [y] * len(places), marker=sign, marker_style=style)
-                key.append(Text.assemble((sign, style), f" {name}"))
-        self.border_title = title(self._legend(picture, key))
+                key[name] = Text(sign, style)
+
+        mark("checkpoint", "▲", "green", low + row / 2, picture.checkpoints)
+        for curve in picture.curves:
+            for name, sign in _NON_FINITE.items():
+                places = [x for x, y in curve.points if not math.isfinite(y) and str(y) == name]
+                style = "dim" if curve.kind == "earlier" else "bold red"
+                mark(name, sign, style, floor if name == "-inf" else ceiling, places)
+        mark("finding", "!", "bold red", low + row / 2, picture.findings)
+        self.border_title = title(self._legend(picture, [Text.assemble(sign, " ", name) for name, sign in key.items()]))
 
     def _draw_curve(self, curve: Curve, floor: float, ceiling: float) -> None:
         """NaN and inf break the line."""

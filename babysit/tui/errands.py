@@ -1,5 +1,6 @@
 """What the keys do to a run. All of it runs on the backstage thread."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -55,8 +56,9 @@ def set_silence(row: Row, rule: str, seconds: float) -> None:
 
 
 def read_issue(row: Row, name: str) -> str:
+    """Without its front matter, which would fill a small screen."""
     with (row.root / name).open(errors="replace") as file:
-        return file.read(_LONGEST_ISSUE)
+        return re.sub(r"(?s)\A---\n.*?\n---\n", "", file.read(_LONGEST_ISSUE)).strip()
 
 
 def _do(row: Row, act: Callable[[Responder, Case], None]) -> Action | None:

@@ -2,6 +2,8 @@
 
 import time
 from collections.abc import Iterator
+from dataclasses import replace
+from os.path import basename
 from typing import ClassVar
 
 from rich.console import Group, RenderableType
@@ -116,7 +118,8 @@ class ActionsPane(TextPane):
         for action in reversed(actions.values()):
             when = time.strftime("%H:%M" if time.time() - action.time < 86400 else "%b %d", time.localtime(action.time))
             outcome = badge(OUTCOME_LEVELS[action.outcome], action.outcome)
-            details = describe_action(action).partition(": ")[2]
+            brief = replace(action, checkpoint=action.checkpoint and basename(action.checkpoint))
+            details = describe_action(brief).partition(": ")[2]
             yield Text(" ").join([Text(when, "dim"), outcome, plain(action.playbook, "bold"), plain(details)]), 0
 
 

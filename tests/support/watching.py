@@ -8,6 +8,7 @@ from babysit.monitor.loop import Monitor
 from babysit.observe.scope import Scope
 from tests.support.workspace import wait_until
 
+OOM = ("--fault", "raise", "--say", "CUDA out of memory. Tried to allocate 2.00 GiB")
 NAN_LOG = "step 1/9 loss 0.9\nstep 2/9 loss 0.8\nstep 3/9 loss nan\nstep 4/9 loss nan\n"
 
 
