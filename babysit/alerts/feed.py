@@ -34,7 +34,18 @@ class _Place:
     position: int
     held_at: float
     seen: Announced = field(default_factory=Announced)
-    ahead: list[tuple[object, ...]] = field(default_factory=list)  # given out, and perhaps still to come in the log
+    entry: RunReport | None = None  # the look that `seen` describes
+    ahead: list[Event] = field(default_factory=list)  # given out, and perhaps still to come in the log
+
+    def is_news(self, logged: Event) -> bool:
+        if twin := next((event for event in self.ahead if _gist(event) == _gist(logged)), None):
+            self.ahead.remove(twin)
+        elif logged.event in ("finding_resolved", "run_started"):
+            # The log has moved on, so the same finding or ending would be a new one.
+            over = {"finding_raised", "run_ended"} if logged.event == "run_started" else {"finding_raised"}
+            rule = logged.data.get("rule")
+            self.ahead = [e for e in self.ahead if e.event not in over or rule not in (None, e.data.get("rule"))]
+        return twin is None
 
 
 class Feed:
@@ -56,24 +67,23 @@ class Feed:
 
     def _events(self, entry: RunReport, watcher: Watcher, record: RunRecord, now: float, first: bool) -> list[Event]:
         place = self._places[entry.run.id]
-        unwritable = any(note.startswith("cannot write") for note in watcher.notes)
-        logged_all = watcher.held and not unwritable
-        place.held_at = now if logged_all else place.held_at
-        own: list[Event] = []
-        on_our_own = first or unwritable or now - place.held_at > _HOLDER_PATIENCE_S
-        if on_our_own or logged_all:
+        keeps_up = watcher.held and not watcher.unwritable
+        place.held_at = now if keeps_up else place.held_at
+        on_our_own = first or watcher.unwritable or now - place.held_at > _HOLDER_PATIENCE_S
+        events: list[Event] = []
+        if (on_our_own or keeps_up) and entry is not place.entry:
             own, place.seen = changes(place.seen, entry, record, [], now)
-        events = [event for event in own if not (first and self._is_history(event, entry))] if on_our_own else []
-        place.ahead += map(_gist, own if on_our_own else ())
+            place.entry = entry
+            if on_our_own:
+                events = [event for event in own if not (first and self._is_history(event, entry))]
+                place.ahead += own
         if _size(watcher.folder.events) != place.position:
             logged, place.position = read_events(watcher.folder.events, place.position)
             for event in logged:
-                if _gist(event) in place.ahead:
-                    place.ahead.remove(_gist(event))
-                elif not (first and event.event == "finding_resolved" and event.data["rule"] not in _rules(events)):
-                    events.append(event)
-        if logged_all:
-            place.ahead.clear()
+                stale = first and event.event == "finding_resolved" and event.data["rule"] not in _rules(events)
+                events += [event] if place.is_news(event) and not stale else []
+        if keeps_up:
+            place.ahead = [event for event in place.ahead if now - event.time < _HOLDER_PATIENCE_S]
         return events
 
     def _is_history(self, event: Event, entry: RunReport) -> bool:

@@ -18,7 +18,7 @@ from babysit.observe.scope import resolve_scopes
 @click.option("--interval", type=Duration(), default=POLL_INTERVAL_S, help="The time between two looks (0.5s).")
 @click.option("--headless", is_flag=True, help="Print one JSON line for each change. The default without a terminal.")
 @click.option("--metrics-file", type=click.Path(path_type=Path), help="Keep Prometheus metrics in this file.")
-def command(paths: tuple[str, ...], fix: bool, interval: float, headless: bool, metrics_file: Path | None) -> int:
+def command(paths: tuple[str, ...], fix: bool, interval: float, headless: bool, metrics_file: Path | None) -> None:
     """Keep watching the runs of projects, run folders or logs. Quitting never touches a job.
 
     \b
@@ -33,10 +33,10 @@ def command(paths: tuple[str, ...], fix: bool, interval: float, headless: bool, 
     try:
         if headless or not (os.isatty(0) and os.isatty(1)) or os.environ.get("TERM") == "dumb":
             _stream(patrol)
-            return 0
-        from babysit.tui.app import show_dashboard
+        else:
+            from babysit.tui.app import show_dashboard
 
-        return show_dashboard(patrol, fix=fix)
+            show_dashboard(patrol, fix=fix)
     finally:
         for note in patrol.close():
             tell(note)

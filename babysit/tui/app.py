@@ -46,7 +46,7 @@ class WatchApp(App[Exception]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c,ctrl+q", "leave", show=False, priority=True)]
 
     def __init__(self, patrol: Patrol, *, fix: bool = False) -> None:
-        super().__init__()
+        super().__init__(ansi_color=True)
         self.register_theme(THEME)
         self.theme = THEME.name
         self.animation_level = "none"
@@ -102,6 +102,10 @@ class WatchApp(App[Exception]):
         self._leaving = True
         words = f"A repair of {', '.join(stranded)} has yet to relaunch the job. `babysit check --fix` would finish it."
         self.push_screen(Confirm("Quit now?", plain(words)), decide)
+
+    def _handle_exception(self, error: Exception) -> None:
+        """Textual's own crash report prints local variables, and a run's command line may hold a secret."""
+        self.exit(error)
 
     def _mind_the_age(self) -> None:
         """A look that hangs, on a dead mount for one, must not leave HEALTHY on the screen."""
@@ -189,7 +193,7 @@ class WatchApp(App[Exception]):
         await self.push_screen_wait(Reading(name, Text("\n").join(lines)))
 
 
-def show_dashboard(patrol: Patrol, *, fix: bool) -> int:
+def show_dashboard(patrol: Patrol, *, fix: bool) -> None:
     if not os.environ.get("NO_COLOR"):
         os.environ.pop("NO_COLOR", None)  # Textual takes an empty value to be set
     if not os.isatty(2):
@@ -216,4 +220,3 @@ def show_dashboard(patrol: Patrol, *, fix: bool) -> int:
         app.backstage.stop()
     if problem:
         raise problem
-    return 3 if app.return_code else 0

@@ -105,7 +105,9 @@ class Chart(PlotWidget, inherit_bindings=False):
         low, high = low - row, high + row / 50  # the bottom row is the marks'
         self.set_xlimits(left, right)
         self.set_ylimits(low, high)
-        self.set_x_formatter(_Ticks((left, right), self.size.width // 12, whole=right - left > 2))
+        self.set_x_formatter(
+            _Ticks((left, right), self.size.width // 12, whole=right - left > 2 or picture.unit != "epoch")
+        )
         self.set_y_formatter(_Ticks((floor, ceiling), min(self.size.height // 3, 8), log=self.log_scale))
         self.set_xticks(None if xs else [])
         self.set_yticks(None if ys else [])

@@ -140,12 +140,19 @@ class MachinePane(TextPane):
         for gpu in gpus:
             heat = f"{gpu.temperature:.0f}°C" if gpu.temperature is not None else ""
             whose = "not this run's" if gpu.in_use is False else gpu.node or gpu.model or ""
+            whose = "fallen off the bus" if gpu.lost else "throttled" if gpu.throttled else whose
             yield self._gauge(f"GPU {gpu.index}", gpu.utilization, heat, whose, alarming=False)
             yield self._gauge(
                 " mem", gpu.memory_percent, more=f"of {format_size(gpu.memory_total)}" if gpu.memory_total else ""
             )
         if not gpus:
             yield self._gauge("GPU", None, more=machine.unknown.get("gpus", ""))
+        if memory := machine.memory:
+            limit = "limit " if memory.limited else ""
+            job = f", job {format_size(memory.job)}" if memory.job else ""
+            yield self._gauge("RAM", memory.percent, more=f"of {limit}{format_size(memory.total)}{job}")
+        else:
+            yield self._gauge("RAM", None, more=machine.unknown.get("memory", ""))
         for disk in machine.disks or ():
             free = "" if disk.free is None else f"{format_size(disk.free)} free on "
             yield self._gauge("disk", disk.percent, more=f"{free}{disk.name}")

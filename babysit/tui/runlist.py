@@ -13,7 +13,6 @@ from textual.widget import Widget
 
 from babysit.model.log import Progress
 from babysit.model.report import RunReport
-from babysit.model.snapshot import Run
 from babysit.model.units import format_duration, format_number
 from babysit.tui.backstage import Row
 from babysit.tui.look import badge, bar, cell, colour, plain
@@ -98,7 +97,7 @@ def _rank(row: Row) -> tuple[object, ...]:
 
 def _cells(row: Row, selected: bool, progress_width: int) -> list[Text]:
     entry, run = row.entry, row.entry.run
-    eta = _eta(run) if entry.verdict.state == "running" else None
+    eta = (run.progress.eta_s or run.trends.eta_s) if entry.verdict.state == "running" else None
     return [
         Text.assemble("▶ " if selected else "  ", badge(entry.status)),
         plain(row.label, "bold reverse" if selected else ""),
@@ -108,14 +107,6 @@ def _cells(row: Row, selected: bool, progress_width: int) -> list[Text]:
         Text("-" if run.train_loss is None else format_number(run.train_loss)),
         _findings(entry),
     ]
-
-
-def _eta(run: Run) -> float | None:
-    """The log's own, or else by the pace of late."""
-    progress, pace = run.progress, run.trends.steps_per_s
-    if progress.eta_s or not (pace and progress.max_steps and progress.step):
-        return progress.eta_s
-    return max(progress.max_steps - progress.step, 0) / pace
 
 
 def _progress(progress: Progress, width: int) -> Text:

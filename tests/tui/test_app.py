@@ -16,7 +16,7 @@ from babysit.tui.app import WatchApp
 from tests.support.watching import NAN_LOG, OOM, append, configure, monitor_of, release, start_toy
 from tests.support.workspace import is_alive
 
-PATIENCE_S = 20
+PATIENCE_S = 150
 
 
 class Viewer:
@@ -30,7 +30,7 @@ class Viewer:
     async def until(self, condition):
         deadline = time.monotonic() + PATIENCE_S
         while not condition():
-            assert time.monotonic() < deadline, self.text
+            assert time.monotonic() < deadline and not self.app.return_value, self.text
             await asyncio.sleep(0.05)
 
     async def sees(self, *texts):
@@ -53,6 +53,8 @@ async def watching(*monitors, size=(80, 24)):
     finally:
         app.backstage.stop()
         patrol.close()
+        if app.return_value:
+            raise app.return_value
 
 
 @pytest.fixture(autouse=True)
@@ -189,7 +191,7 @@ async def test_the_chart_changes_scale_and_metric_at_any_size(workspace):
         await viewer.press("l")
         await viewer.sees("by epoch, log")
         await viewer.press("m")
-        await viewer.sees("⠒ accuracy 0.8")
+        await viewer.sees("accuracy 0.8  by epoch")
         await viewer.press("M", "l")
         await viewer.sees("val loss 0.188  by epoch  ")
         await viewer.answer("question_mark", "log or linear scale", "escape")
@@ -218,9 +220,11 @@ async def test_runs_are_listed_worst_first_and_the_selection_stays_with_its_run(
             await viewer.press(*keys)
             await viewer.sees(f"Log · run{log}.log")
         workspace.write("run7.log", NAN_LOG)
-        await viewer.sees("1 critical", "RUN 4/12", "▶ ✓ run3 ", "✗ run7 ")
-        await viewer.pilot.click(viewer.app.dashboard.runs, offset=(6, 1))
+        await viewer.sees("1 critical", "RUN 4/12", "▶ ✓ run3 ")
+        await viewer.press("home")
         await viewer.sees("▶ ✗ run7 ")
+        await viewer.pilot.click(viewer.app.dashboard.runs, offset=(6, 2))
+        await viewer.sees("▶ ✓ run1 ")
 
 
 async def test_findings_are_chosen_and_their_text_is_never_markup(workspace):

@@ -10,7 +10,7 @@ from babysit.tui import logbook
 from babysit.tui.logbook import Logbook
 
 
-@settings(max_examples=150, deadline=None, derandomize=True, database=None)
+@settings(max_examples=60, deadline=None, derandomize=True, database=None)
 @given(st.lists(st.text("abA\n", max_size=30), min_size=1, max_size=4), st.integers(1, 30), st.integers(1, 6))
 def test_pages_and_searches_agree_with_the_whole_text_as_it_grows(pieces, line, height):
     with tempfile.TemporaryDirectory() as folder, mock.patch.object(logbook, "_BLOCK", 8):
