@@ -43,6 +43,12 @@ def mean(values: Iterable[float]) -> float | None:
     return sum(usable) / len(usable) if usable else None
 
 
+def smoothed(values: Sequence[float], width: int) -> list[float]:
+    """The median of each stretch of so many values."""
+    stretches = (median(values[at : at + width]) for at in range(0, len(values), max(width, 1)))
+    return [level for level in stretches if level is not None]
+
+
 def power_of_two_below(value: float) -> int:
     return 1 << max(math.ceil(math.log2(value)) - 1, 0)
 
@@ -137,6 +143,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "size": format_size,
     "size_in": size_in,
     "sizes_in": sizes_in,
+    "smoothed": smoothed,
     "trailing": trailing,
 }
 TESTS: dict[str, Callable[..., bool]] = {

@@ -13,7 +13,7 @@ match:
   - 'RendezvousTimeoutError(?::|$)|DEADLINE_EXCEEDED: Barrier timed out'
 clues:
   limit: ['(?:Timeout\(ms\)=|Timed out waiting |timeout after )(?P<ms>\d+)']
-  joined: ['(?P<count>\d+/\d+) clients joined']
+  joined: ['(?P<count>\d{1,6}/\d{1,6}) clients joined']
   search:
     - '(?i)\bauto_?batch\]?:? \w|\[auto_find_batch_size\]|\bbatch[ _-]?size (?:finder|search|scaler)\b(?!\W+(?:false|off|none))'
     - '(?i)\b(?:trying|testing|probing|finding|searching)\b.{0,40}\bbatch[ _-]?size'

@@ -6,7 +6,7 @@ match:
   - 'Fatal Python error: (?P<kind>Segmentation fault|Aborted|Bus error|Illegal instruction|Floating.point exception)|Windows fatal exception: '
   - '(?:^|[\d\]] ?|\d  +|task[s]? [\d,-]+: )(?P<kind>Segmentation fault|Aborted|Bus error|Illegal instruction|Floating point exception|Abort trap)(?:: \d+)?(?: *\(core dumped\)|  +\S|$)'
   - '^zsh: (?P<kind>segmentation fault|abort|bus error|illegal hardware instruction) '
-  - '(?:failed \(exitcode: |exits with return code = |terminated with code )-(?P<number>4|6|7|8|11)\b|(?:exited on|Caught) signal (?P<signal>4|6|7|8|11)\b'
+  - '(?:failed \(exitcode: |exits with return code = |terminated with code )-(?P<number>4|6|7|8|11)\b|(?:exited on|Caught|interrupted by) signal (?P<signal>4|6|7|8|11)\b'
   - '(?:terminated with signal |died with <Signals\.|\*\*\* )(?P<kind>SIG(?:SEGV|ABRT|BUS|ILL|FPE))'
   - '(?P<kind>OMP: Error #\d+|double free or corruption|free\(\): invalid \w+|corrupted (?:size vs|double-linked)|stack smashing detected|munmap_chunk\(\)|malloc\(\): (?:invalid|corrupted|memory))'
   - '^terminate called (?:after throwing|without an active)|\bF (?:tensorflow|external)/.{0,200}Check failed|^LLVM ERROR: '
@@ -17,6 +17,8 @@ let:
   what: >
     kind or {4: "Illegal instruction", 6: "Aborted", 7: "Bus error", 8: "Floating point exception", 11: "Segmentation fault"}
     .get(number or signal or (run.job.exit_code or 0) | abs % 128) or "Aborted"
+# Some libraries abort while Python shuts down, when all the work is done.
+soften: what is matching("(?i)abo?rt|ABRT") and run.attempt.markers.finished is before(hit) and not run.short_of_total
 # An abort is how C++ reports an error, which another rule may know.
 cause: 38 if what is matching("(?i)abo?rt|ABRT") and not clues.openmp else 55
 message: The process crashed in native code ({{ what }}).
@@ -32,3 +34,4 @@ tests:
   - {name: two OpenMP runtimes, log: "OMP: Error #15: Initializing libomp.dylib, but found libiomp5.dylib already initialized.\nAbort trap: 6", says: OpenMP}
   - {name: by its exit status, run: {job: {state: gone, exit_code: 139}}, says: Segmentation}
   - {name: a segmentation model, log: "Segmentation fault detection, fold 2", fires: false}
+  - {name: at shutdown, log: "Epoch 2/2: loss 0.5\nTraining finished\nterminate called without an active exception", severity: warning}

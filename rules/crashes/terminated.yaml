@@ -5,23 +5,27 @@ description: |
   Somebody sent the job SIGTERM or SIGHUP, or cancelled it. babysit never restarts such a run by itself. A launcher
   that ends the surviving ranks of a failed job does not count.
 match:
-  - '\*\*\* (?:JOB|STEP) \S+ ON \S+ CANCELLED AT \S+ (?:DUE to SIGNAL \w+ )?\*\*\*'
+  - '\*\*\* (?:JOB|STEP) \S+ (?:ON \S+ )?CANCELLED AT \S+ (?:DUE to SIGNAL \w+ )?\*\*\*'
   - 'Received (?:1|15|Signals\.SIG(?:TERM|HUP)) death signal|got signal: (?:1|15)\b'
   - '(?:[Rr]eceived|[Cc]aught|Got) (?:signal:? )?(?:SIGTERM|SIGHUP|signal 15)\b|SIGTERM received'
   - 'failed \(exitcode: -(?:1|15)\)|(?:terminated with signal|died with <Signals\.) ?SIG(?:TERM|HUP)|exits with return code = -15'
   - '^(?:Terminated|Hangup)(?:: \d+)?$|\b\d+ (?:Terminated|Hangup)(?:: \d+)?  +\S|task[s]? [\d,-]+: Terminated'
   - 'TERM_(?:FORCE_)?(?:OWNER|ADMIN): '
+# A script's helpers, ended when it is done with them.
+unless: ['(?:Killed|Terminated|Hangup)  .*\b(?:tensorboard|nvidia-smi|redis-server|Xvfb|sleep|tail|watch|vllm)\b']
 clues:
   launcher:
     - 'closing signal SIGTERM|failed \(exitcode: (?!-15|-1\))'
     - 'srun: error: .{0,80}: (?:Exited with exit code|Killed|Aborted|Segmentation|Bus error)|terminated with code -?\d+\. Forcefully'
   hangup: ['SIGHUP|got signal: 1\b|Hangup']
-  cancelled: ['\*\*\* JOB \S+ ON \S+ CANCELLED AT \S+ (?:DUE to SIGNAL \w+ )?\*\*\*']
+  cancelled: ['\*\*\* JOB \S+ (?:ON \S+ )?CANCELLED AT \S+ (?:DUE to SIGNAL \w+ )?\*\*\*']
 or_when: run.job.exit_code in (-15, 143, -1, 129) or run.job.reason is matching("^CANCELLED")
 let:
   cancelled: run.job.reason is matching("^CANCELLED") or clues.cancelled is not none and not clues.cancelled.trained_after
   hangup: clues.hangup is not none or run.job.exit_code in (-1, 129)
-when: cancelled or not hit or clues.launcher is not before(hit) or hit.first.text is matching("exitcode")
+when: >
+  cancelled or not hit or run.job.exit_code in (-15, 143) and not clues.launcher or hit.first.text is matching("exitcode")
+  or clues.launcher is not before(hit) and (run.attempt.markers.finished is not before(hit) or run.short_of_total)
 grace: 1
 cause: 55
 state: stopped
@@ -47,3 +51,5 @@ tests:
       srun: error: n2: task 1: Exited with exit code 1
       slurmstepd: error: *** STEP 7.0 ON n1 CANCELLED AT 2025-01-01T10:00:00 ***
     fires: false
+  - {name: workers shut down after the end, log: "Epoch 2/2: loss 0.5\nTraining finished\n*** SIGTERM received at time=1 on cpu 3 ***", fires: false}
+  - {name: the script ended its own helper, log: "run.sh: line 9: 41 Terminated              tensorboard --logdir runs", fires: false}

@@ -8,6 +8,7 @@ match:
   - 'Traceback \(most recent call last\)'
   - '^(?:Syntax|Indentation|Tab)Error: '
   - '(?P<said>^\S+\.py: error: .+|^\S*python[\d.]*: (?:can.t open file|No module named) .+)'
+  - '(?:exits with return code = |srun: error: .{1,80}: Exited with exit code |failed \(exitcode: )(?P<status>[1-9]\d*)'
 params:
   # Exceptions that Python, a library or a sweep prints and carries on from: by the line before, or the outermost frame.
   aside_after: 'Exception ignored|Logging error|Error in atexit|Error in sys.excepthook'
@@ -25,7 +26,7 @@ let:
   error: (uncaught or own or errors) | first | default(none)
   frame: error and error.user_frame
   cut_short: not run.attempt.tracebacks or (run.attempt.tracebacks[-1].evidence.line or 0) < hit.evidence.line
-when: error or cut_short
+when: error or cut_short or status
 # An exception that the script caught and logged as a warning.
 soften: own and not uncaught and not run.job.exit_code and errors | rejectattr("intro", "matching", "WARNING") | list == []
 cause: 55 if uncaught else 50 if own or said else 20
@@ -34,9 +35,10 @@ message: >
   {% if error %}{{ error.exception.split(".")[-1] }}{{ ": " ~ error.message | truncate(400) if error.message else "" }}
   {{ "at %s:%d in %s" % (frame.file, frame.line, frame.function or "<module>") if frame else "" }}
   {{ "(this only reports that another process failed; the log does not say why)" if not own else "" }}
-  {% else %}{{ said or "The job raised an exception, but its traceback is cut short." }}{% endif %}
+  {% else %}{{ said or status and "A process exited with status %d, and the log does not say why." % status
+  or "The job raised an exception, but its traceback is cut short." }}{% endif %}
 advice: >
-  {% if error and not own %}Look for an earlier error in the other ranks' and nodes' logs.
+  {% if not own and not said %}Look for an earlier error in the other ranks' and nodes' logs.
   {% elif error and "low watermark" in error.message %}Set PYTORCH_MPS_LOW_WATERMARK_RATIO below the high ratio.
   {% elif error and error.exception is matching("ModuleNotFound|ImportError") %}Check that the job runs in the right environment.
   {% else %}Fix the cause, then resume with `babysit restart`.{% endif %}
@@ -63,6 +65,7 @@ tests:
       [rank1]: ValueError: bad sample
     says: bad sample
   - {name: a wrong flag, log: "train.py: error: unrecognized arguments: --lrr 1", says: --lrr}
+  - {name: only the launcher's word, log: "srun: error: n1: task 0: Exited with exit code 3", says: status 3}
   - name: training went on
     log: |
       Traceback (most recent call last):

@@ -8,7 +8,8 @@ match:
   - '(?:CUDA|HIP|XPU|NPU|MPS backend) out of memory(?:\. Tried| \(MPS)'
   - '(?:Error|Exception|what\(\)): .{0,120}(?:CUDA|HIP|XPU|NPU|GPU|MPS backend) (?:ran )?out of memory'
   - '(?:torch|cuda|cupy\.cuda\.memory)\.OutOfMemoryError: '
-  - '(?i:\b(?:cuda|hip)\]? (?:runtime |driver )?(?:error|failure))\b.{0,60}out of memory'
+  - '(?i:\b(?:cuda|hip)\]? (?:runtime |driver )?(?:error|failure))\b.{0,60}out of memory|Triton Error .{1,8}: out of memory'
+  - '^out of memory$'
   - 'Error\b.{0,120}(?:CUDA_ERROR_OUT_OF_MEMORY|cudaErrorMemoryAllocation|hipErrorOutOfMemory|HSA_STATUS_ERROR_OUT_OF_RESOURCES)'
   - 'Error\b.{0,120}_STATUS_(?:ALLOC_FAILED|INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED)'
   - 'Error\b.{0,80}(?P<likely>CUBLAS_STATUS_NOT_INITIALIZED|Unable to find a valid cuDNN algorithm)'
@@ -22,7 +23,7 @@ match:
   - 'No executable batch size found|No available memory for the cache blocks'
   - '(?P<busy>CUDA-capable device.{1,12} busy or unavailable|is less than desired GPU memory utilization)'
 unless:
-  - '(?i)\bwarn(?:ing)?\b|\bW (?:tensorflow|external)/|^W\d{4} |\bskipping\b|\bretrying\b|not a failure'
+  - '(?i)(?<!NCCL )\bwarn(?:ing)?\b|\bW (?:tensorflow|external)/|^W\d{4} |\bskipping\b|\bretrying\b|not a failure'
   - 'by allocator (?:cpu|mklcpu)|more than 1EB|^\s+(?:raise|except|if|print)\b'
 clues:
   report: ['Tried to allocate \d']

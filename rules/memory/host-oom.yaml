@@ -15,6 +15,7 @@ match:
   - '(?P<killer>killed by YARN for exceeding (?:physical )?memory|is running .{0,20}beyond .{0,14}memory limit|java\.lang\.OutOfMemoryError)'
 unless: ['(?i)\bwarn(?:ing)?\b|\bretrying\b|cudaError|CUDA error|^\s+(?:raise|except)\b']
 or_when: run.job.reason == "OUT_OF_MEMORY"
+when: not hit or hit.following is not matching("Out of memory error on GPU")
 suppresses: [terminated]
 cause: 72
 message: >

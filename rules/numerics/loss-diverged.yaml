@@ -16,7 +16,7 @@ let:
   earlier: run.loss.values[:-(params.readings | int)] | finite
   # Levels below 1 count as 1 at the start, where many losses begin near 0 and grow.
   start: "[(earlier[:1] + earlier[:3]) | median | default(0, true) | abs, 1] | max"
-  best: "[earlier | batch(5) | map('median') | min | default(start) | abs, start / 100] | max"
+  best: "[earlier | smoothed(5) | min | default(start) | abs, start / 100] | max"
   climbed: recent and earlier and recent | min >= [start * params.times_start, best * params.times_best] | max
   lr: run.attempt.with_role("lr") | map(attribute="values") | map("finite") | sum(start=[]) | max | default(0)
   # A run that blew up before its first reading has no earlier level, but its learning rate gives it away.

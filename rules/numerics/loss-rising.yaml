@@ -7,7 +7,7 @@ params:
 needs: [run.loss]
 let:
   rises: run.loss.by_epoch | rises_in_a_row
-when: rises > params.epochs
+when: rises > params.epochs and not run.trials
 evidence: [run.loss.latest]
 message: >
   The training loss rose {{ rises }} epochs in a row, from {{ run.loss.by_epoch[-rises - 1] | number }} to

@@ -13,7 +13,7 @@ clues:
     - '(?:setting loss scale to:|Attempted loss scale: [\d.]+, reducing to|reducing loss scale to) (?P<scale>[\d.]+(?:e[-+]?\d+)?)'
 only_if: clues.overflow or run.attempt.with_role("loss_scale") or run.attempt.with_role("grad_norm") | selectattr("went_nonfinite") | list
 let:
-  series: run.attempt.with_role("loss_scale") | first | default(none)
+  series: run.attempt.with_role("loss_scale") | sort(attribute="count") | last | default(none)
   norm: run.attempt.with_role("grad_norm") | first | default(none)
   by_notice: clues.overflow and (not series or (clues.overflow.evidence.line or 0) >= (series.lines[-1] or 0))
   scale: clues.overflow.groups.scale | float if by_notice else series and series.last

@@ -5,10 +5,15 @@ subtype: evaluation
 description: No evaluation metric has improved within the run's patience. That is the job's own flag, where it has one.
 params:
   patience: 10
+only_if: run.metrics and not run.completed and not run.trials
 let:
-  scores: run.attempt.with_role("metric") | rejectattr("rises", "none") | rejectattr("best", "none") | list
+  # Rewards swing too much for a best reading to mean anything. A job with a patience and no metric goes by its loss.
+  scores: >
+    run.attempt.with_role("metric") | rejectattr("rises", "none") | rejectattr("best", "none")
+    | rejectattr("name", "matching", "(?i)rew|return") | list
+    or ([run.eval_loss] if run.recipe.limits.patience and run.eval_loss and run.eval_loss.best is not none else [])
   patience: (run.recipe.limits.patience and run.recipe.limits.patience.value) or params.patience
-when: not run.completed and scores and scores | map(attribute="since_best") | min >= patience
+when: scores and scores | map(attribute="since_best") | min >= patience
 evidence: ["scores[0].latest"]
 message: >
   {{ scores[0].name }} has not beaten {{ scores[0].best | number }} for {{ scores[0].since_best }} evaluations

@@ -7,6 +7,7 @@ params:
   evaluations: 3
   percent: 2
 needs: [run.loss, run.eval_loss]
+only_if: run.eval_loss.since_best >= params.evaluations and not run.trials
 let:
   rises: run.eval_loss.values | rises_in_a_row
   train: run.loss.by_epoch if run.loss.by_epoch | length > rises else run.loss.values

@@ -1,0 +1,44 @@
+"""The built-in rules: their own tests, and whole logs. A folder of logs/ is named for its logs' cause (model-labelled)."""
+
+from pathlib import Path
+
+import pytest
+
+from babysit.config.project import bundled
+from babysit.engine.evaluate import patterns_of
+from babysit.engine.judge import judge
+from babysit.engine.validate import validate
+from babysit.logs.literals import required_letters
+from babysit.observe.ruletests import failure_of
+from babysit.observe.text import run_from_file
+
+RULES = sorted(path.stem for path in bundled("rules").rglob("*.yaml"))
+LOGS = sorted(Path(__file__).with_name("logs").glob("*/*.log"))
+
+
+def test_bundled_files_are_valid(project):
+    validate(project, bundled_too=True)
+    assert sorted(project.rules) == RULES
+
+
+@pytest.mark.parametrize("rule_id", RULES)
+def test_rule_fires_and_has_a_near_miss(project, rule_id):
+    rule = project.rules[rule_id]
+    assert {test.fires for test in rule.tests} == {True, False}
+    assert {test.name: failure for test in rule.tests if (failure := failure_of(project, rule, test))} == {}
+
+
+def test_every_pattern_has_letters_for_the_prefilter(project):
+    patterns = [pattern for group in patterns_of(project.enabled_rules).values() for pattern in group]
+    assert [pattern for pattern in patterns if not required_letters(pattern)] == []
+
+
+@pytest.mark.parametrize("log", LOGS, ids=lambda log: log.stem)
+def test_cause_of_a_whole_log(project, log):
+    verdict = judge(run_from_file(project, str(log)), project.enabled_rules, {}, 0)
+    wanted = None if log.parent.name == "healthy" else log.parent.name
+    assert verdict.cause == wanted
+    assert verdict.meant == (wanted in ("interrupted", "terminated"))
+    assert {finding.rule for finding in verdict.findings if finding.severity == "critical"} <= {wanted}
+    assert not [skipped for skipped in verdict.skipped if skipped.broken]
+    assert not any("could not be filled in" in f"{finding.message}{finding.advice}" for finding in verdict.findings)

@@ -1,0 +1,136 @@
+import io
+from dataclasses import replace
+
+import pytest
+
+from babysit.engine.evaluate import patterns_of
+from babysit.engine.judge import judge
+from babysit.logs.reader import LogReader, compile_patterns
+from babysit.model.config import Reading
+from babysit.model.job import Job
+from babysit.model.rule import Rule
+from babysit.model.snapshot import Run
+from babysit.observe.text import run_from_text
+
+ALIVE = Job(state="alive")
+
+
+def rule(id, **keys):
+    return Rule(**{"id": id, "severity": "critical", "message": id, **keys})
+
+
+def judged(log, *rules, job=None):
+    reader = LogReader(compile_patterns(patterns_of(list(rules))), Reading())
+    digest = reader.read_stream("log", io.BytesIO(log.encode()))
+    run = Run(log="log", job=job or Job(), attempt=digest.attempt, progress=digest.attempt.progress)
+    return judge(run, list(rules), {}, 0)
+
+
+def fired(verdict):
+    return [finding.rule for finding in verdict.findings]
+
+
+def test_the_highest_rank_wins_and_the_others_are_dropped():
+    verdict = judged("smoke\nfire\n", rule("smoke", match=("smoke",), cause=1), rule("fire", match=("fire",), cause=2))
+    assert (verdict.cause, fired(verdict), verdict.state) == ("fire", ["fire"], "failed")
+
+
+@pytest.mark.parametrize(("log", "cause"), [("smoke\nfire\n", "smoke"), ("fire\nsmoke\n", "fire")])
+def test_among_equal_ranks_the_first_in_the_log_wins(log, cause):
+    assert judged(log, *(rule(word, match=(word,), cause=1) for word in ("smoke", "fire"))).cause == cause
+
+
+@pytest.mark.parametrize(("heat", "cause"), [(1, "smoke"), (9, "fire")])
+def test_a_rank_may_be_worked_out(heat, cause):
+    rules = rule("smoke", match=("smoke",), cause=5), rule("fire", match=(r"fire (?P<heat>\d)",), cause="heat")
+    assert judged(f"smoke\nfire {heat}\n", *rules).cause == cause
+
+
+def test_an_excused_line_does_not_hide_the_real_one_before_it():
+    fire = rule("fire", match=(r"fire in (?P<room>\w+)",), unless=("drill",), message="{{ room }}")
+    assert judged("drill: fire in hall\n", fire).findings == ()
+    (finding,) = judged("fire in attic\ndrill: fire in hall\n", fire).findings
+    assert (finding.message, finding.evidence[0].line) == ("attic", 1)
+
+
+@pytest.mark.parametrize(("steps", "job", "cause"), [(2, Job(), "notice"), (3, Job(), None), (2, ALIVE, None)])
+def test_grace_covers_the_last_steps_of_a_job_that_has_ended(steps, job, cause):
+    log = "step 1 loss 0.5\nnotice\n" + "".join(f"step {at + 2} loss 0.5\n" for at in range(steps))
+    assert judged(log, rule("notice", match=("notice",), cause=1, grace=2), job=job).cause == cause
+
+
+@pytest.mark.parametrize(("heat", "cause"), [(2, "fire"), (8, "blaze")])
+def test_a_refining_rule_sees_the_names_of_the_rule_that_it_replaces(heat, cause):
+    blaze = rule("blaze", refines="fire", when="doubled > 10", cause=1)
+    fire = rule("fire", match=(r"fire (?P<heat>\d)",), let={"doubled": "heat * 2"}, cause=1)
+    (finding,) = judged(f"fire {heat}\n", blaze, fire).findings
+    assert (finding.rule, finding.facts) == (cause, {"heat": heat, "doubled": heat * 2})
+
+
+def test_only_if_guards_the_other_expressions():
+    assert judged("", rule("a", only_if="false", let={"x": "1 / 0"}, when=True)).skipped == ()
+
+
+def test_a_broken_rule_hides_no_other():
+    verdict = judged("fire\n", rule("broken", when="1 / 0"), rule("fire", match=("fire",)))
+    assert (verdict.cause, [skipped.broken for skipped in verdict.skipped]) == ("fire", [True])
+
+
+@pytest.mark.parametrize(
+    ("lines", "job", "severity"),
+    [(1001, Job(), "warning"), (900, Job(), "critical"), (1001, Job(state="gone", exit_code=1), "critical")],
+)
+def test_an_error_long_before_the_end_is_a_warning_unless_the_job_failed(lines, job, severity):
+    verdict = judged("fire\n" + "working\n" * lines, rule("fire", match=("fire",), cause=1), job=job)
+    assert (verdict.findings[0].severity, verdict.cause) == (severity, "fire" if severity == "critical" else None)
+
+
+def test_a_timer_starts_survives_missing_data_and_fires():
+    slow = [rule("slow", when="run.log_age_s > 5", for_=60)]
+    first = judge(Run(log_age_s=9), slow, {}, 100)
+    blind = judge(Run(), slow, first.timers, 130)
+    assert (fired(first), len(first.pending), len(blind.skipped)) == ([], 1, 1)
+    assert fired(judge(Run(log_age_s=9), slow, blind.timers, 160)) == ["slow"]
+    assert judge(Run(log_age_s=1), slow, blind.timers, 160).timers == {}
+
+
+def bundled_verdict(project, log, job=None):
+    return judge(replace(run_from_text(project, log), job=job or Job()), project.enabled_rules, {}, 0)
+
+
+def test_a_crash_that_somebody_then_cancelled_is_still_meant(project):
+    notice = "slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2025-01-01T10:00:00 ***\n"
+    verdict = bundled_verdict(project, "RuntimeError: CUDA error: out of memory\n" + notice)
+    assert (verdict.cause, verdict.meant) == ("gpu-oom", True)
+
+
+def test_a_live_sweep_is_not_blamed_for_a_trial(project):
+    log = "[I 2025-01-01 10:00:00,000] Trial 0 finished with value: 1.0\nRuntimeError: CUDA error: out of memory\n"
+    assert bundled_verdict(project, log, ALIVE).cause is None
+    assert bundled_verdict(project, log, Job(state="gone", exit_code=1)).cause == "gpu-oom"
+
+
+def test_playbooks_get_the_numbers_of_an_oom(project):
+    log = (
+        "torch.OutOfMemoryError: HIP out of memory. Tried to allocate 1.00 GiB. GPU 3 has a total capacity of 64.00 GiB"
+        " of which 0 bytes is free. Process 4 has 60.00 GiB memory in use. Including non-PyTorch memory, this process"
+        " has 4.00 GiB memory in use. Of the allocated memory 3.00 GiB is allocated by PyTorch, and 1.00 MiB is"
+        " reserved by PyTorch but unallocated. Try setting PYTORCH_HIP_ALLOC_CONF=expandable_segments:True\n"
+    )
+    (finding,) = bundled_verdict(project, log).findings
+    wanted = {"asked_bytes": 2**30, "total_bytes": 2**36, "own_bytes": 2**32, "gpu": 3}
+    assert finding.rule == "gpu-oom-contention"
+    assert finding.facts.items() >= (wanted | {"hip": True, "hints_expandable": True}).items()
+
+
+@pytest.mark.parametrize(
+    ("before", "facts"),
+    [
+        ("[auto_find_batch_size] rank=0 found batch size=48\n", (True, 48)),
+        ("Running tokenizer on dataset (num_proc=8)\n", (True, None)),
+        ("auto_find_batch_size=False,\n", (False, None)),
+    ],
+)
+def test_playbooks_learn_whether_the_ranks_waited_for_rank_0(project, before, facts):
+    (finding,) = bundled_verdict(project, before + "RuntimeError: Timed out waiting 10ms for recv operation\n").findings
+    assert (finding.facts["rank0_work"], finding.facts["found_batch_size"]) == facts
