@@ -30,10 +30,10 @@ def test_a_waiting_job_is_not_stalled(site, workspace):
 
 
 def test_a_running_job_is_found_and_read_on_its_own_nodes(site, workspace, cluster):
-    site.batch_script("#SBATCH -N 2 --time=30 -J tune -o %x-%4j-%N.log", "python train.py")
+    site.batch_script("#SBATCH -N 2 --time=30 -J tune -o %x-%4j-%N.log", "srun python train.py")
     hold = site.hold(8)
     job_id = site.sbatch("job.sh")
-    wait_until(lambda: (workspace.root / "out/step_5.pt").exists())
+    wait_until(lambda: (workspace.root / "out/step_5.pt").exists() and len(workspace.launches()) == 2)
 
     run = snapshot_of(workspace)
 
@@ -42,8 +42,8 @@ def test_a_running_job_is_found_and_read_on_its_own_nodes(site, workspace, clust
     assert (job["state"], job["job_id"], job["nodes"]) == ("alive", job_id, ["n1", "n2"])
     assert job["deadline"] - job["started_at"] == 1800
     assert run["machine"]["disks"] and run["machine"]["memory"]
-    pid = workspace.launches()[0]["pid"]
-    assert f"n1:{pid}" in run["machine"]["activity"]["cpu"]
+    ranks = {f"{launch['env']['SLURMD_NODENAME']}:{launch['pid']}" for launch in workspace.launches()}
+    assert len(ranks) == 2 and ranks <= set(run["machine"]["activity"]["cpu"])
 
     # A probe that cannot even start leaves no mark on the job.
     broken = workspace.write("broken/sitecustomize.py", "import os\nif 'BABYSIT_PROBE' in os.environ: os._exit(7)\n")
@@ -70,7 +70,7 @@ def test_a_failed_array_task_is_rebuilt_from_slurms_record(site, workspace, clus
     assert [run["job"] for run in workspace.check("--job", array)["runs"]] == [f"{array}_0", f"{array}_1"]
     (action,) = workspace.check("--fix", "--job", f"{array}_1")["actions"]
 
-    assert action["outcome"] == "verified", action
+    assert action["outcome"] == "verified", action["reason"]
     assert "rebuilt from Slurm's record" in " ".join(action["notes"])
     again = json.loads(workspace.read("task1/launches.jsonl").splitlines()[1])
     assert (again["batch_size"], again["from"], again["env"]["SLURM_ARRAY_TASK_ID"]) == (4, 10, "1")

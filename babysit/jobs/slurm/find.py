@@ -62,7 +62,7 @@ class Finder:
     def _remembered(self) -> dict[str, Found]:
         """By job id. A job that was resubmitted stands for the one that took its place."""
         known: dict[str, Found] = {}
-        for record in self._store.records():
+        for record in sorted(self._store.records(), key=lambda record: record.began_at or 0):
             if record.launch and record.handle and record.handle.queued:
                 found = Found(handle=record.handle, launch=record.launch)
                 known |= dict.fromkeys((*record.launch.replaces, record.handle.queued.id), found)
@@ -80,14 +80,14 @@ class Finder:
                 return None  # forgotten this very moment
             script = self._scripts[array] = self._scripts.get(array) or script_of(job.id)
             launch = rebuild(job, details, script, self._store.path / "slurm")
-            patterns = log_patterns(launch, details)
+            patterns = log_patterns(launch, job, details)
             logs = tuple(resolve(pattern, job) for pattern in patterns)
             comment = job.comment or ""
             handle = Handle(
                 backend="slurm",
                 job_id=job.id,
                 launch_id=comment.removeprefix(COMMENT) if comment.startswith(COMMENT) else None,
-                started_at=job.submitted,
+                started_at=job.submitted and job.submitted + 1,  # Slurm rounds down
                 logs=logs,
                 log_patterns=patterns,
                 queued=job,

@@ -7,11 +7,13 @@ import re
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 from babysit.launch.shell import unwrap
 from babysit.model.job import Launch, Queued
 from babysit.model.log import ATTEMPT_MARKER
 
+_NUMBER = "<job>"  # a waiting array task has none yet
 _TAIL_BYTES = 2048
 # Only a reason to ask the controller sooner. What went wrong is for the rules to say.
 _LAST_WORDS = rb"(?i)error|cancelled|killed|terminated|abort|finished|complete|\bdone\b|\b(\d+)/\1\b"
@@ -29,10 +31,11 @@ def variables_of(job: Queued) -> dict[str, str]:
     return variables
 
 
-def log_patterns(launch: Launch, details: Mapping[str, str]) -> tuple[str, ...]:
+def log_patterns(launch: Launch, job: Queued, details: Mapping[str, str]) -> tuple[str, ...]:
     """Where the script sends the training's output, then Slurm's own files. scontrol leaves some `%` as they are."""
-    inner = unwrap(launch)
-    own = [log.replace("%", "%%") for log in (inner.log, inner.error_log) if log and log != launch.log]
+    variables = variables_of(job) | dict.fromkeys(("SLURM_JOB_ID", "SLURM_JOBID"), _NUMBER)
+    inner = unwrap(replace(launch, log="", error_log=None, job_variables=variables))
+    own = [log.replace("%", "%%").replace(_NUMBER, "%j") for log in (inner.log, inner.error_log) if log]
     files = [os.path.join(details.get("WorkDir", launch.cwd), details.get(key, "")) for key in ("StdOut", "StdErr")]
     paths = [os.path.realpath(path) for path in (*own, *files) if not path.startswith("/dev/")]
     return tuple(dict.fromkeys(path for path in paths if not os.path.isdir(path)))

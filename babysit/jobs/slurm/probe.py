@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import psutil
 
+from babysit.jobs.processes import descendants
 from babysit.model.codec import encode
 from babysit.probes.machine import read_machine
 
@@ -35,4 +36,5 @@ def _processes_of_job() -> dict[int, dict[str, str]]:
             here = all(env.get(name) == os.environ[name] for name in ("SLURM_JOB_ID", "SLURMD_NODENAME"))
             if here and "BABYSIT_PROBE" not in env and process.name() != "srun":
                 found[process.pid] = env
-    return found
+    # A program that sets its own title overwrites its environment.
+    return {pid: found[ancestor] for ancestor in found for pid in descendants(ancestor)} | found

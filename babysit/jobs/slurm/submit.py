@@ -6,13 +6,13 @@ only one therefore ever runs.
 
 import os
 import re
+import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from babysit.jobs.slurm.commands import slurm
-from babysit.jobs.slurm.logs import log_patterns, mark_new_attempt, resolve, variables_of
+from babysit.jobs.slurm.logs import log_patterns, mark_new_attempt, resolve
 from babysit.jobs.slurm.output import expand_nodes
 from babysit.jobs.slurm.queue import Queue, details_of
 from babysit.launch.sbatch import Option, directives, parse_sbatch
@@ -70,13 +70,13 @@ def submit(launch: Launch, receipt: Path, queue: Queue) -> None:
     job = queue.jobs_now().get(job_id)
     if job is None:
         raise BabysitError(f"job {job_id} was submitted on hold, but squeue does not list it")
-    patterns = log_patterns(replace(launch, job_variables=variables_of(job)), details_of(job_id))
+    patterns = log_patterns(launch, job, details_of(job_id))
     handle = Handle(
         backend="slurm",
         job_id=job_id,
         launch_id=receipt.name,
         receipt=str(receipt),
-        started_at=job.submitted,
+        started_at=time.time(),
         log_patterns=patterns,
         logs=tuple(resolve(pattern, job) for pattern in patterns),
         queued=job,
