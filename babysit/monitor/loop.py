@@ -31,6 +31,8 @@ Mode = Literal["look", "plan", "fix"]
 POLL_INTERVAL_S = 0.5
 PROOF_WAIT_S = 90
 _BUSY_INTERVAL_S = 0.05
+_EAGER_INTERVAL_S = 0.1
+_WARNING_PATIENCE_S = 60
 _LOCK_WAIT_S = {"look": 0.2, "plan": 0.0, "fix": 2.0}
 _COMMAND_LOCK_WAIT_S = 60
 
@@ -44,7 +46,11 @@ def open_project(scope: Scope, extra_rules: Sequence[Path] = ()) -> Project:
 class Monitor:
     """One project. `look` changes nothing outside .babysit/, `plan` nothing at all, and `fix` runs the playbooks."""
 
-    def __init__(self, scope: Scope, mode: Mode = "look", clock: Clock | None = None) -> None:
+    def __init__(
+        self, scope: Scope, mode: Mode = "look", clock: Clock | None = None, *, one_shot: bool = False
+    ) -> None:
+        self._one_shot = one_shot
+        self._eager = False
         self.scope = scope
         self.mode = mode
         self.clock = clock or Clock()
@@ -62,6 +68,7 @@ class Monitor:
         """One turn for every run. Raises NoRunError if there is none."""
         self._refresh()
         entries = [self._turn(watcher) for watcher in self.watchers.values()]
+        self._eager = self.mode == "fix" and any(map(self.responder.is_eager, entries))
         notes = [self._config_problem, *(note for watcher in self.watchers.values() for note in watcher.notes)]
         unique = tuple(dict.fromkeys(filter(None, notes)))
         return Report(project=str(self.scope.root), time=self.clock.now(), runs=tuple(entries), notes=unique)
@@ -81,6 +88,7 @@ class Monitor:
         if any(record.journal and record.journal.launched_at is None for record in records):
             busy = any(record.journal and record.journal.signalled for record in records)
             seconds = min(seconds, _BUSY_INTERVAL_S if busy else 4 * _BUSY_INTERVAL_S)
+        seconds = min(seconds, _EAGER_INTERVAL_S) if self._eager else seconds
         endings = [f"{r.handle.receipt}.exit" for r in records if r.handle and r.handle.receipt and not r.ended_at]
         slices = max(round(seconds / 0.1), 1) if endings else 1
         for _ in range(slices):
@@ -136,7 +144,7 @@ class Monitor:
     def responder(self) -> "Responder":
         from babysit.recovery.responder import Responder
 
-        return Responder()
+        return Responder(0 if self._one_shot else _WARNING_PATIENCE_S)
 
     def _use(self, project: Project) -> None:
         self.close()

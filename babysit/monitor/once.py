@@ -18,7 +18,7 @@ from babysit.observe.text import run_from_file
 
 def check_projects(scopes: Sequence[Scope], mode: Mode = "look") -> Report:
     reports = []
-    for monitor in [Monitor(scope, mode) for scope in scopes]:
+    for monitor in [Monitor(scope, mode, one_shot=True) for scope in scopes]:
         with closing(monitor):
             reports.append(monitor.settle() if mode == "fix" else monitor.tick())
     return combine(reports)

@@ -48,7 +48,8 @@ def record_action(case: Case, action: Action, files: list[str]) -> None:
 
 
 def resolve_open_issues(case: Case) -> None:
-    for name in case.record.issues.values():
+    standing = {finding.rule for finding in case.verdict.findings}
+    for name in (name for rule, name in case.record.issues.items() if rule not in standing):
         with suppress(OSError):
             if is_open(_read(case.project.root / name)):
                 _amend(case, name, "The run went on to end soundly.", [], "resolved")

@@ -3,6 +3,7 @@
 import secrets
 import shutil
 import time
+from collections import Counter
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
@@ -16,6 +17,7 @@ from babysit.model.finding import Finding
 from babysit.model.job import Launch
 from babysit.model.plan import Plan
 from babysit.model.playbook import PickCheckpoint, Playbook, SetKnob, Start, Step, Stop, Verify, WriteIssue
+from babysit.model.report import RunReport
 from babysit.model.units import format_duration
 from babysit.observe.code import changed_files
 from babysit.recovery import guards, incidents, slurm
@@ -28,6 +30,8 @@ from babysit.recovery.steps import FIRST_LAUNCH
 
 # How long a live job that printed an error is given to recover from it or to end.
 _ERROR_PATIENCE_S = 60
+_YOUNG_ADVANCES = 100
+_YOUNG_S = 60
 
 
 def _new_id() -> str:
@@ -35,9 +39,13 @@ def _new_id() -> str:
 
 
 class Responder:
-    def __init__(self) -> None:
+    """`patience_s` is how long a mere warning must last before it is worth an issue file."""
+
+    def __init__(self, patience_s: float = 0) -> None:
+        self._patience_s = patience_s
         self._copier = ThreadPoolExecutor(2, thread_name_prefix="copier")
         self._stepper = Stepper(self._copier)
+        self._kept_count: Counter[str] = Counter()
         self._weighed: set[str] = set()
         self._keeping: dict[str, tuple[object, Future[None]]] = {}
 
@@ -59,6 +67,12 @@ class Responder:
                     return
         self._keep_checkpoints(case)
         self._wrap_up(case)
+
+    def is_eager(self, entry: RunReport) -> bool:
+        """A young run may overwrite its first checkpoints within moments, so until two are kept, look more often."""
+        run, age = entry.run, time.time() - (entry.run.job.started_at or 0)
+        young = run.job.state == "alive" and run.attempt.advances < _YOUNG_ADVANCES and age < _YOUNG_S
+        return young and run.recipe.saves_checkpoints is not False and self._kept_count[run.id] < 2
 
     def carry_on(self, case: Case) -> None:
         """Advances what was begun, and begins nothing."""
@@ -155,6 +169,9 @@ class Responder:
         self._stepper.advance(case)
 
     def _answer(self, case: Case, finding: Finding) -> None:
+        lasted = case.now - case.verdict.timers.get(finding.key, 0)
+        if finding.severity == "warning" and finding.playbook == "report" and lasted < self._patience_s:
+            return
         earlier = case.action(case.record.answered.get(finding.key, ""))
         # A refusal is weighed once more by each new babysit, since the user may have supplied what it asked for.
         if earlier and (earlier.outcome != "refused" or earlier.id in self._weighed):
@@ -224,6 +241,7 @@ class Responder:
         if any(disk.free is not None and disk.free < 16 * newest.size for disk in run.machine.disks or ()):
             make_room(shelf, newest.size)
         if version_of(newest) != version and not is_climbing(run.loss):
+            self._kept_count[run.id] += 1
             self._keeping[run.id] = version_of(newest), self._copier.submit(keep, newest, shelf)
 
     def _wrap_up(self, case: Case) -> None:
