@@ -30,6 +30,8 @@ class AttemptState:
     activity: int = 0
     last_advance: Evidence | None = None
     training_kinds: list[str] = field(default_factory=list)  # of the lines that have held a training loss
+    under_heading: int = 0  # lines for which a heading such as `Validation:` still holds
+    evaluated_at: int = -1  # the advances at the latest line of evaluation
     other_bar: tuple[int, int | None] | None = None
     bar_times: tuple[float, float] | None = None  # elapsed and left, on the training bar
     paces: dict[str, Pace] = field(default_factory=dict)
@@ -142,7 +144,7 @@ class AttemptState:
             hits["finished"] = hits["finished"] if self.just_said("finished") else done
         timed = next((name for name in ("step", "bar", "epoch") if name in self.paces and self.paces[name].marks), None)
         gaps = [pace.longest_gap for name, pace in self.paces.items() if name in ("any", "bar")]
-        train_loss, eval_loss = self.readings.train_loss(), self.readings.eval_loss()
+        train_loss, eval_loss = self.readings.train_loss() if now else None, self.readings.eval_loss()
         return Attempt(
             number=self.number,
             first_line=self.first_line,

@@ -32,7 +32,9 @@ def encoding_of(name: str, head: bytes) -> str:
     """`utf-8`, or a byte order of UTF-16."""
     head = head[:4096]
     for encoding, mark, high in (("utf-16-le", codecs.BOM_UTF16_LE, 1), ("utf-16-be", codecs.BOM_UTF16_BE, 0)):
-        unmarked = len(head) > 8 and head[high::2].count(0) > len(head) * 0.4 and 0 not in head[1 - high :: 2][:20]
+        unmarked = (
+            len(head) > 8 and head[high::2].count(0) > len(head) * 0.4 and head[1 - high :: 2].count(0) < len(head) / 50
+        )
         if head.startswith(mark) or unmarked:
             return encoding
     sample = head.replace(b"\0", b"")

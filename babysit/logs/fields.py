@@ -6,36 +6,36 @@ from functools import lru_cache
 from babysit.model.log import Role
 
 
-def _set(words: str) -> frozenset[str]:
+def word_set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-TRAINING = _set("train training trn tr learn 训练")
-EVALUATION = _set(
-    "val valid validation validating validate dev eval evaluation evaluating evaluate test testing tst vali holdout"
+TRAINING = word_set("train training trn tr learn 训练")
+EVALUATION = word_set(
+    "val valid validation validating validate dev eval evaluation evaluating evaluate test testing tst vali va holdout"
     " heldout oof 验证 测试"
 )
 # Words that leave a loss the loss, where any other word makes it one of several.
-WHOLE = _set(
+WHOLE = word_set(
     "total tot avg average averaged mean running current cur curr batch minibatch mini step iter epoch smoothed"
     " smooth ema moving overall all sum global lm main model value last combined full reduced per metrics"
 )
-BYGONE = _set("best min minimum lowest highest max maximum final previous prev old initial init baseline target")
-_LOSS = _set("loss losses logloss mlogloss 损失 perte pérdida perdida perda verlust")
-_LOSS_BY_ANOTHER_NAME = _set("cost nll ce xent xe bce crossentropy objective obj trl tel elbo criterion")
-_SETTING = _set(
+BYGONE = word_set("best min minimum lowest highest max maximum final previous prev old initial init baseline target")
+_LOSS = word_set("loss losses logloss mlogloss 损失 perte pérdida perdida perda verlust")
+_LOSS_BY_ANOTHER_NAME = word_set("cost nll ce xent xe bce crossentropy objective trl tel elbo criterion")
+_SETTING = word_set(
     "weight weights lambda coef coeff coefficient factor alpha beta gamma margin threshold thresh tol tolerance every"
     " interval freq frequency type fn func function name use window patience delta decay time runtime std var count"
     " num size ratio mult multiplier eps temperature seconds second sec ms samples steps epochs iters len length"
     " batches tokens warmup clip split fraction id idx mem memory speed wall wps wpb bsz ups updates throughput code"
 )
-_RISING = _set(
+_RISING = word_set(
     "f f1 fscore em acc accuracy bleu sacrebleu chrf rouge rougel rougelsum meteor cider auc auroc auprc aucpr roc ap"
     " map ar precision prec recall iou miou dice psnr ssim reward rewards rew return returns score top mcc matthews"
     " pearson spearman spearmanr correlation corr kappa ndcg mrr hit hits hr match r2 success sensitivity"
     " specificity jaccard pass winrate 准确率"
 )
-_FALLING = _set("ppl perplexity wer cer ter eer mse rmse mae mape rmsle error err merror fid lpips bpc bpb l1 l2")
+_FALLING = word_set("ppl perplexity wer cer ter eer mse rmse mae mape rmsle error err merror fid lpips bpc bpb l1 l2")
 
 
 @lru_cache(maxsize=2048)
@@ -78,7 +78,10 @@ def _is_grad_norm(words: set[str]) -> bool:
 
 @lru_cache(maxsize=2048)
 def loss_rank(name: str) -> int | None:
-    """0 for a total, 1 for the loss, 2 for a loss by another name, 3 for one of several; None if it is no loss."""
+    """0 for a total, 1 for the loss, 2 for a loss by another name, 3 for one of several; None if it is no loss.
+
+    4 is for what may stand in for a loss, such as a training error.
+    """
     words = set(words_of(name))
     rest = words - TRAINING - EVALUATION - WHOLE
     if words in ({"logloss"}, {"mlogloss"}):
@@ -89,7 +92,11 @@ def loss_rank(name: str) -> int | None:
         return 0 if words & {"total", "tot", "overall", "combined"} else 1
     if rest and rest <= _LOSS_BY_ANOTHER_NAME and not ("cost" in rest and words & {"batch", "step", "iter", "epoch"}):
         return 2
-    if words == {"learn"} or (words & TRAINING and rest and rest <= {"mse", "rmse", "mae", "l1", "l2", "error", "err"}):
+    if words_of(name)[:1] == ("l",):
+        return 2 if rest == {"l"} else 3
+    if words in ({"learn"}, {"total"}) or (
+        words & TRAINING and rest and rest <= {"mse", "rmse", "mae", "l1", "l2", "error", "err"}
+    ):
         return 4
     return None
 

@@ -16,13 +16,16 @@ _LONGEST = 2000
 _MOST_LAYOUTS = 2000
 _MOST_VALUES = 40
 _ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
-_GLUED = r"Traceback \(most|slurmstepd|srun: |wandb: |\[rank\d+\]:|[IWE]\d{4} \d\d:|(?<=\d)(?:Killed|Terminated)"
+_GLUED = (
+    r"(?<!─ )(?<!Original )Traceback \(most|slurmstepd|srun: |wandb: |\[rank\d+\]:|[IWE]\d{4} \d\d:|"
+    r"(?<=\d)(?:Killed|Terminated)"
+)
 # Lines whose numbers are not the state of training: chatter, summaries, settings, source code and complaints.
 _ASIDE = (
     r"^wandb:|train_runtime|Namespace\(|Trial \d+ (finished|failed|pruned)|^\s*File \"|\w(Error|Warning|Exception): "
     r"|^\s*(\+ )?(\S*python[\d.]*|torchrun|accelerate|deepspeed) |\s--[a-z][\w-]+[ =]|(?i:did not improve|improved from"
     r"|was not in top|\bresum(ed|ing)\b|\b(loaded|loading|restored|restoring)\b.*(checkpoint|model|weights|state)"
-    r"|^\W*(new )?best\b|^\W*(saving|saved)\b)|OVERFLOW!|overflow detected"
+    r"|^\W*(new )?best\b(?!.*train\w*.loss)|^\W*(saving|saved)\b)|OVERFLOW!|overflow detected"
 )
 _SETTINGS = (
     r"(?i)\b(batch_size|seed|weight_decay|num_workers|optimizer|dropout|\w+_(?:dir|path)|warmup\w*"
@@ -31,6 +34,10 @@ _SETTINGS = (
 _TOTALS = (
     r"(?i)(?<![\w/-])(?:(?P<epochs>(?:(?:num|max|n|total|num_train)[_ ])?epochs)|max_(?:train_)?(?:steps|iters)"
     r"|total optimization steps|train_iters)['\"]?\s*(?:[:=]|\.{3,})\s*(?P<total>\d[\d,]*)(?:\.0)?(?![\d./])"
+)
+_EVALUATION_HEADING = (
+    r"(?i)\W*((start\w*|running) )?(val|valid\w*|eval\w*|test|testing|dev)\b(?!.*(done|finish"
+    r"|complet))"
 )
 _OPENING = (
     r"(?i)[\W_]*((start(ing|ed)?|begin(ning)?|running|train(ing)?|finished|completed|end|of|on|for|at|now)\W+){0,3}"
@@ -58,6 +65,7 @@ class Layout:
     says_training: bool = False
     evaluates: bool = False
     may_be_setting: bool = False  # such as a lone `epoch: 100`
+    heads_evaluation: bool = False
     tabular: bool = False  # it may be a table's header or row
 
 
@@ -88,8 +96,8 @@ class Layouts:
         body = line[begin:]
         layout = Layout(prefix, end, bar, tabular=_is_tabular(line[begin : bar.start if bar else end]))
         if not re.search(r"\d|(?i:nan|inf)", body):
-            return layout
-        if not bar and (re.search(_ASIDE, body) or len(set(re.findall(_SETTINGS, body))) > 2):
+            return replace(layout, heads_evaluation=len(body) < 80 and bool(re.match(_EVALUATION_HEADING, body)))
+        if not bar and (re.search(_ASIDE, body) or _lists_settings(body)):
             return replace(layout, totals=_totals(line, begin))
         return self._with_numbers(layout, line, begin)
 
@@ -103,7 +111,7 @@ class Layouts:
             # In `100: loss 0.5` the number is the step, not srun's label.
             counters = find_counters(line, rank[0], label_end, self._reading, True)
             layout = replace(layout, prefix=layout.prefix._replace(rank=None))
-        if not bar and not measured and counters and not re.fullmatch(_OPENING, line[begin : counters[0].start]):
+        if not bar and not measured and counters and not _is_heading(line, begin, counters[0]):
             counters = []
         counted = bool(counters or bar)
         pairs = [pair for pair in pairs if _is_plausible(pair, line, counted)]
@@ -167,6 +175,18 @@ def as_evaluation(value: Value) -> Value:
     return value
 
 
+def _lists_settings(body: str) -> bool:
+    many = body.count("=") + body.count(":") > 2 and len(set(re.findall(_SETTINGS, body))) > 2
+    return many and not re.search(r"(?i)(?<![a-z_])(train.)?loss\W{1,4}(\d+\.\d|nan)", body)
+
+
+def _is_heading(line: str, begin: int, counter: Counter) -> bool:
+    """Whether a counter with no measurement beside it says where training stands, unlike `Step 2: load the data`."""
+    after = line[(counter.total or counter.at)[1] :]
+    prose = counter.unit != "epoch" and re.match(r"[\W_]*[A-Za-z]+ [A-Za-z]+\b(?!\W+\d)", after)
+    return not prose and bool(re.fullmatch(_OPENING, line[begin : counter.start]))
+
+
 def _names(name: str, chosen: tuple[str, ...]) -> bool:
     """Whether the user named it, with or without the word that says of which phase it is."""
     return name in chosen or name.partition(" ")[2] in chosen
@@ -182,13 +202,11 @@ def _is_plausible(pair: Pair, line: str, counted: bool) -> bool:
     start, end = pair.value
     if loss_rank(pair.name) is not None and re.match(r" ?(m?s|secs?|seconds?|min|[GM]i?B)\b(?!:)", line[end:]):
         return False
-    if loss_rank(pair.name) == 2 and not counted:
+    if loss_rank(pair.name) in (2, 4) and not (counted and not line[start:end].isdigit()):
         return False
     if not line[start:end].lstrip("-").isdigit():
         return True
-    return (
-        (pair.assigned and counted) or role_of(pair.name) == "loss_scale" or (pair.name.lower() == "loss" and counted)
-    )
+    return (counted and (pair.assigned or pair.name.lower() == "loss")) or role_of(pair.name) == "loss_scale"
 
 
 def _totals(line: str, begin: int) -> tuple[tuple[bool, Span], ...]:

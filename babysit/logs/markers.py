@@ -16,7 +16,7 @@ MARKERS: dict[str, tuple[str, ...]] = {
         rf"{_NO_PART}.*?{_NOT_YET}\b(?:finished|completed|done|end of)(?: with| the)? (?:training"
         rf"|fine-?tuning)\b{_ALL_OF_IT}",
         r"(?i)^\W*early[ -]?stop(?:ping|ped)(?: (?:at|after|on|triggered|activated)\b|[.!]*$|, best iteration)",
-        r"(?i)^\W*(?:epoch \d+: early stopping|stopping (?:training )?early|total training time\b)",
+        r"(?i)^\W*(?:epoch \d+: early stopping|stopping (?:training )?early|total training time\b(?! so far))",
         r"(?i)\breached max(?:imum)?[ _](?:steps|epochs|iterations)\b",
         r"['\"]train_runtime['\"]:",
         r"`Trainer\.fit` stopped:",

@@ -16,7 +16,7 @@ def merge(digests: list[Digest], first_seen: dict[str, int], long_quiet: set[str
     """
     launch_id = _latest_launch(digests)
     current = [digest for digest in digests if digest.attempt.launch_id in (launch_id, None)]
-    lead = max(current, key=lambda digest: (bool(digest.attempt.train_loss_name), digest.attempt.advances > 0))
+    lead = max(current, key=_claim_to_lead)
     attempts = [lead.attempt, *(digest.attempt for digest in current if digest is not lead)]
     advances = sum(attempt.advances for attempt in attempts)
     known = dict(first_seen)
@@ -57,6 +57,12 @@ def merge(digests: list[Digest], first_seen: dict[str, int], long_quiet: set[str
         attempt = replace(attempt, pace=timed.pace, pace_unit=timed.pace_unit, longest_gap_s=timed.longest_gap_s)
     earlier = lead.earlier or digests[0].earlier
     return Digest(attempt=attempt, earlier=earlier, trials=max((digest.trials for digest in current), key=len))
+
+
+def _claim_to_lead(digest: Digest) -> tuple[bool, bool, bool]:
+    """One rank's NaN is the run's."""
+    loss = digest.attempt.series.get(digest.attempt.train_loss_name or "")
+    return loss is not None, loss is not None and loss.nonfinite_streak > 0, digest.attempt.advances > 0
 
 
 def _latest_launch(digests: list[Digest]) -> str | None:

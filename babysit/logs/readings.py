@@ -11,6 +11,7 @@ from babysit.model.log import Evidence
 
 _MOST_SERIES = 48
 _ROOM_FOR_LOSSES = 16
+_IN_PLACE_OF_A_LOSS = (("mse",), ("error",))
 
 
 class Moment(NamedTuple):
@@ -60,7 +61,8 @@ class Readings:
         # A name seen once, before another one that goes on, was a setting or a first test.
         since = max((tally.lines[-3] or 0 for tally in tallies if tally.count > 2), default=0)
         current = [tally for tally in tallies if tally.count > 1 or _is_whole(tally) or (tally.lines[-1] or 0) >= since]
-        return min(current, key=_precedence, default=None)
+        errors = (track.tally for name, track in self.tracks.items() if words_of(name) in _IN_PLACE_OF_A_LOSS)
+        return min(current, key=_precedence, default=None) or next(errors, None)
 
     def eval_loss(self) -> Tally | None:
         tallies = [track.tally for track in self.tracks.values() if track.tally.role == "eval_loss"]
@@ -99,12 +101,8 @@ def _is_new(track: Track, number: float, moment: Moment) -> bool:
             return True
         # A bar keeps showing a value until the script sets the next one.
         track.repeats += 1
-        fresh = not evaluated and (track.repeats > track.usual_repeats or moment.epoch != tally.epochs[-1])
-        if fresh:
-            track.repeats = 0
-        elif tally.latest is not None and not evaluated and math.isfinite(number):
-            tally.amend(number, moment.evidence)
-        return fresh
+        due = track.repeats % (track.usual_repeats + 1) == 0 or moment.epoch != tally.epochs[-1]
+        return due and not evaluated
     if moment.on_bar and not same and track.repeats:
         track.usual_repeats, track.repeats = track.repeats, 0
         return True

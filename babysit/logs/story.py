@@ -21,6 +21,7 @@ LONGEST_LINE = 4000
 _OVERLAP = 500
 _MOST_EARLIER = 20
 _BANNER_LINES = 6
+_HEADING_LINES = 4
 _MOST_GLUED = 50
 _WRAPPED = " " * 20
 
@@ -114,6 +115,7 @@ class Narrator:
             if not training and tracebacks.take(text, layout.prefix, rank, evidence, attempt.advances, story.before):
                 attempt.alarm(traceback=True, ranked=rank is not None)
                 return
+            tracebacks.continues = False
         clock = text[slice(*layout.prefix.clock)] if layout.prefix.clock else None
         if layout.tabular and not layout.trains:
             begin, end = layout.prefix.starts[-1], layout.bar.start if layout.bar else len(text)
@@ -122,6 +124,7 @@ class Narrator:
                 layout = self._layouts.of(text)
         under_bar = story.under_bar and text.startswith(_WRAPPED) and not layout.bar
         story.under_bar = under_bar or layout.bar is not None
+        attempt.under_heading = _HEADING_LINES if layout.heads_evaluation else max(attempt.under_heading - 1, 0)
         if layout.values or layout.counters or layout.bar:
             counts, frame = counts_of(text, layout), frame_of(text, layout)
             self._take_numbers(Line(text, layout, counts, frame, rank, clock, evidence, under_bar, story.skipped))

@@ -102,7 +102,7 @@ class Tracebacks:
         message = traceback.message
         leads_on = message.endswith((":", ",")) or body.startswith("\t") or re.match(r" +[A-Za-z(\[*-]", body)
         self.continues = bool(leads_on) and not logged and rank == traceback.rank and len(message) < _LONGEST_MESSAGE
-        self.continues = self.continues and not re.search(r"(?i)(loss|epoch|step|iter\w*)\W{1,9}\d", body)
+        self.continues = self.continues and not re.search(r"(?i)loss\W{1,9}\d", body)
         if self.continues:
             self.found[-1] = replace(traceback, message=f"{message}\n{body.strip()}"[:_LONGEST_MESSAGE]), advances
         return self.continues

@@ -1,9 +1,11 @@
 """Applies one line's counters, bar and values to an attempt."""
 
+import re
 from typing import NamedTuple
 
 from babysit.logs.attempt import AttemptState
 from babysit.logs.bars import duration_of
+from babysit.logs.fields import loss_rank
 from babysit.logs.layout import Layout, Value, as_evaluation
 from babysit.logs.odometer import Count, Frame
 from babysit.logs.prefixes import Span, seconds_of
@@ -30,7 +32,7 @@ def counts_of(text: str, layout: Layout) -> list[Count]:
     counts = []
     for unit, name, _, at, total in layout.counters:
         printed = text[at[0] : at[1]]
-        number = float(printed) if "." in printed and at[1] - at[0] < 30 else whole(text, at)
+        number = float(printed) if "." in printed and len(printed) < 30 and printed[-1] not in "kM" else whole(text, at)
         counts.append(Count(unit, name, number, whole(text, total) if total else None))
     return counts
 
@@ -48,7 +50,18 @@ def frame_of(text: str, layout: Layout) -> Frame | None:
 
 
 def whole(text: str, span: Span) -> int:
-    return int(text[span[0] : span[1]].replace(",", "").partition(".")[0][:_MOST_DIGITS])
+    printed = text[span[0] : span[1]][:_MOST_DIGITS]
+    if printed.isdigit():
+        return int(printed)
+    return int(float(printed.replace(",", "").rstrip("kM")) * {"k": 1000, "M": 1000_000}.get(printed[-1], 1))
+
+
+def _number(printed: str) -> float:
+    """A comma parts thousands where it can, and is a decimal mark where it cannot."""
+    if "," in printed:
+        thousands = "." in printed or re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", printed)
+        printed = printed.replace(",", "" if thousands else ".")
+    return float(printed)
 
 
 def is_training(attempt: AttemptState, line: Line) -> bool:
@@ -58,11 +71,15 @@ def is_training(attempt: AttemptState, line: Line) -> bool:
         return False
     if line.frame:
         return attempt.odometer.is_training_bar(line.frame, True, False)
+    if attempt.under_heading and not (line.counts or layout.says_training):
+        return False
     if line.under_bar or not attempt.training_kinds or layout.kind in attempt.training_kinds:
         return True
     if attempt.just_said("finished"):
         return any(count.total or count.unit != "epoch" for count in line.counts)
-    return layout.says_training or not attempt.just_said("evaluating") or any(c.unit == "epoch" for c in line.counts)
+    if layout.says_training or any(count.unit == "epoch" for count in line.counts):
+        return True
+    return not (attempt.just_said("evaluating") or (attempt.evaluated_at == attempt.advances and not line.counts))
 
 
 def take_line(attempt: AttemptState, line: Line, trains: bool) -> None:
@@ -86,8 +103,12 @@ def take_line(attempt: AttemptState, line: Line, trains: bool) -> None:
     if moved or (fresh and not frame and not line.under_bar):
         attempt.advance(line.evidence, frame is not None)
         _time(attempt, line)
-    elif evaluates:
+    elif evaluates and not frame:
         attempt.activity += 1
+    if evaluates:
+        attempt.evaluated_at = attempt.advances
+    if attempt.under_heading and (moved or any(value.role in ("train_loss", "eval_loss") for value in values)):
+        attempt.under_heading = 0
     if trains and attempt.first_progress is None:
         attempt.first_progress = attempt.progress()
     if frame and frame.purpose == "evaluation":
@@ -155,16 +176,13 @@ def _take_values(attempt: AttemptState, line: Line, values: tuple[Value, ...] | 
     moment = Moment(step, epoch, place, exact, on_bar, line.rank, line.evidence)
     fresh = False
     for value in values:
-        number = float(text[value.at[0] : value.at[1]].replace(",", ""))
+        number = _number(text[value.at[0] : value.at[1]])
         if attempt.readings.take(value, number, moment) and value.role == "train_loss":
             fresh = True
-    # A lone `aux_loss: 0.4` may be a setting, until it is printed again.
-    doubtful = line.layout.may_be_setting and all(
-        value.name in attempt.readings.tracks and attempt.readings.tracks[value.name].tally.count == 1
-        for value in values
-        if value.name.lower() not in ("loss", "train_loss")
-    )
-    return fresh and not (doubtful and values[0].name.lower() not in ("loss", "train_loss"))
+    if fresh and line.layout.may_be_setting and (loss_rank(values[0].name) or 0) > 1:
+        # A lone `aux_loss: 0.4` may be a setting, until it is printed again.
+        return attempt.readings.tracks[values[0].name].tally.count > 1
+    return fresh
 
 
 def _time(attempt: AttemptState, line: Line) -> None:

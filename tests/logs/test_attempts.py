@@ -1,0 +1,215 @@
+import math
+
+import pytest
+
+from babysit.model.log import ATTEMPT_MARKER
+from tests.support.logs import attempt_of, loss_of, read, traceback_lines
+
+
+def steps(first, last, loss="0.5", prefix=""):
+    return [f"{prefix}step {n} loss {loss}" for n in range(first, last + 1)]
+
+
+def bar(at, total=100, label="", values=""):
+    return f"\r{label}{at * 100 // total:3}%|██   | {at}/{total} [00:{at % 60:02}<00:10, 1.0it/s{values}]"
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        [bar(12)],
+        ["wandb: train/loss 0.5", "wandb: epoch 3"],
+        [bar(n, 3, "Writing model shards: ") for n in range(4)],
+        [bar(n, 7) for n in range(8)],
+        [bar(n, 9, "Evaluating: ", ", loss=0.3") for n in range(9)],
+        ["Namespace(epoch=100, aux_loss=0.4)", "lr: 0.1"],
+        ["Saving checkpoint at step 11, loss 0.5"],
+        ["Crashed in epoch 2 at step 11"],
+    ],
+)
+def test_what_follows_a_fatal_error_is_not_training(after):
+    attempt = attempt_of(*(bar(n, values=", loss=0.5") for n in range(11)), *traceback_lines(), *after)
+    assert not attempt.hits["oom"].trained_after
+    assert not attempt.tracebacks[-1].trained_after
+
+
+def test_other_ranks_may_print_a_last_step_after_a_fatal_error():
+    failed = [*steps(1, 5, prefix="[rank0]: "), *traceback_lines(prefix="[rank1]: ")]
+    assert not attempt_of(*failed, *steps(6, 6, prefix="[rank0]: ")).hits["oom"].trained_after
+    assert attempt_of(*failed, *steps(6, 9, prefix="[rank0]: ")).hits["oom"].trained_after
+
+
+def test_an_error_followed_by_training_was_handled():
+    assert attempt_of(*steps(1, 5), *traceback_lines(), *steps(6, 6)).tracebacks[0].trained_after
+    assert attempt_of(bar(1), "out of memory, skipping", bar(2), bar(3)).hits["oom"].trained_after
+
+
+def test_another_bar_is_activity_but_no_advance():
+    before = attempt_of(*steps(1, 3))
+    after = attempt_of(*steps(1, 3), *(bar(n, label="Validation: ") for n in range(5)))
+    assert (after.advances, after.activity) == (before.advances, before.activity + 5)
+    assert not after.markers["evaluating"].trained_after
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        steps(1, 3),
+        ["Resumed from step 15", *steps(16, 16)],
+        [*traceback_lines(), *steps(18, 18)],
+        steps(15, 18),
+    ],
+)
+def test_a_counter_that_goes_back_starts_an_attempt(second):
+    digest = read("\n".join([f"{ATTEMPT_MARKER} a1", *steps(1, 20, "nan"), *second, ""]))
+    assert (digest.attempt.number, digest.attempt.launch_id, loss_of(digest.attempt)) == (2, "a1", 0.5)
+    assert math.isnan(digest.earlier[0].train_loss.last)
+    assert not digest.attempt.hits
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        ["Epoch 8: F1 = 0.1"],
+        ["Best epoch: 2, loss: 0.3"],
+        ["epoch: 1"],
+        ["Loaded checkpoint (epoch 2, loss 0.3)"],
+        ["Test: step 1 loss 0.3"],
+        ["Epoch 9 step 80 loss 0.3"],
+        ["Restored all states from the checkpoint at a.ckpt"],
+    ],
+)
+def test_no_false_split_hides_a_nan(after):
+    attempt = attempt_of(*(f"Epoch {n} step {n * 10} loss {'nan' if n > 6 else 0.5}" for n in range(1, 10)), *after)
+    assert (attempt.number, attempt.progress.epoch) == (1, 9)
+    assert attempt.series["loss"].nonfinite_streak == 3
+
+
+def test_steps_that_start_again_each_epoch_are_one_attempt():
+    lines = [line for epoch in (1, 2, 3) for line in (*steps(1, 4), f"Epoch {epoch} done")]
+    attempt = attempt_of(*lines)
+    assert (attempt.number, attempt.progress.step, attempt.series["loss"].count) == (1, None, 12)
+
+
+def test_an_epochs_last_step_is_not_the_runs_last():
+    assert attempt_of("Epoch [1/10], Step [600/600], Loss: 0.7").progress.max_steps is None
+    assert attempt_of(bar(50), bar(100)).progress.max_steps is None
+
+
+def test_headings_that_start_over_begin_an_attempt():
+    run = [line for n in (1, 2, 3) for line in (f"Epoch {n}/3", f"9/9 - 1s - 5ms/step - loss: 0.{n}")]
+    attempt = attempt_of(*run, *run[:2])
+    assert (attempt.number, attempt.progress.epoch, attempt.progress.max_epochs) == (2, 1, 3)
+
+
+def test_a_repeated_banner_after_a_crash_begins_an_attempt():
+    banner = ["Using device cuda", "Loading the corpus"]
+    attempt = attempt_of(*banner, *steps(1, 9), *traceback_lines(), *banner)
+    assert (attempt.number, attempt.hits) == (2, {})
+
+
+def test_a_launch_marker_begins_an_attempt():
+    digest = read(f"step 1 loss nan\n{ATTEMPT_MARKER} a1 x\nRun directory: out/a b\n{ATTEMPT_MARKER} a1 x\n")
+    assert (digest.attempt.number, digest.attempt.launch_id, digest.attempt.advances) == (2, "a1", 0)
+    assert digest.marked("run_dir", "path") == "out/a b"
+
+
+def test_ranks_and_redraws_make_one_reading():
+    ranks = attempt_of(*(f"[rank{r}]: step {n} loss 0.{n}{r}" for n in (1, 2) for r in range(4)))
+    assert ranks.series["loss"].values == (0.1, 0.2)
+    assert attempt_of(*[bar(5, values=", loss=nan")] * 4).series["loss"].count == 1
+    assert attempt_of(*["Epoch 1: train loss = nan"] * 1, *["Epoch 1: F1 = 0.5"] * 4).series["F1"].count == 1
+    stale = attempt_of(*(bar(n, label="Epoch 1: ", values=f", loss=0.{n}, val_acc=0.5") for n in range(1, 9)))
+    assert stale.series["val_acc"].count == 1
+
+
+def test_a_nan_that_a_bar_keeps_showing_counts_at_the_bars_own_rate():
+    losses = ["0.9", "0.8", "0.7", "nan", "nan"]
+    frames = [bar(n, values=f", loss={losses[n // 10]}") for n in range(50)]
+    assert attempt_of(*frames[:40]).series["loss"].nonfinite_streak == 1
+    assert attempt_of(*frames).series["loss"].nonfinite_streak == 2
+
+
+def test_one_ranks_nan_is_the_steps_reading_and_a_placeholder_is_none():
+    assert math.isnan(loss_of(attempt_of("[rank0]: step 1 loss 0.5", "[rank1]: step 1 loss nan")))
+    assert loss_of(attempt_of("[rank0]: step 1 loss -1.0000", "[rank1]: step 1 loss 0.5")) == 0.5
+
+
+@pytest.mark.parametrize(
+    ("line", "finished"),
+    [
+        ("Training complete in 3m 2s", True),
+        ("2025-03-11 09:09:30,101 - root - INFO - Finished Training", True),
+        ("Early stopping at epoch 3", True),
+        ("Training finished after 3 epochs", True),
+        ("Epoch 3 training finished", False),
+        ("Finished training epoch 3", False),
+        ("Training completed for fold 1", False),
+        ("[Epoch 3/10] Training done, validating", False),
+        ("The model is saved when training is complete", False),
+        ("Training finished with errors", False),
+        ("Early stopping counter: 1 of 5", False),
+        ("Total training time so far: 3m", False),
+        ("Done", False),
+    ],
+)
+def test_finished(line, finished):
+    assert ("finished" in attempt_of("Epoch 3/10 loss 0.5", line).markers) == finished
+
+
+@pytest.mark.parametrize(
+    ("line", "marker", "groups"),
+    [
+        ("Saved checkpoint to out/ckpt_3.pt.", "checkpoint", {"path": "out/ckpt_3.pt"}),
+        ("Saving model checkpoint to out/checkpoint-500", "checkpoint", {"path": "out/checkpoint-500"}),
+        ("Namespace(eval_batch_size=64, batch_size=16)", "batch_size", {"size": "16"}),
+        ("  Instantaneous batch size per device = 8", "batch_size", {"size": "8"}),
+        ("Resumed from epoch 7", "resumed", {}),
+        ("Stop file detected", "stop_acknowledged", {}),
+        ("[rank0]:wandb: Syncing run", "wandb", {}),
+        ("***** Running Evaluation *****", "evaluating", {}),
+    ],
+)
+def test_markers(line, marker, groups):
+    assert attempt_of(line).markers[marker].groups == groups
+
+
+@pytest.mark.parametrize("before", ["", "[rank3]: ", " 2: ", "(Worker pid=7) ", "10:00:00 - job - INFO - ", bar(3)])
+def test_an_anchored_pattern_matches_after_a_prefix(before):
+    assert "killed" in attempt_of(f"{before}\x1b[31mKilled\x1b[0m").hits
+    assert "killed" not in attempt_of(f"{before}Nobody was Killed").hits
+
+
+def test_a_hit_keeps_the_lines_that_follow():
+    assert attempt_of("out of memory. Tried to", "  allocate 2 GiB").hits["oom"].following == "allocate 2 GiB"
+
+
+def test_pace_gap_and_eta_by_timestamps():
+    seconds = [0, 10, 20, 30, 130, 140]
+    lines = [f"2025-03-11 23:{s // 60:02}:{s % 60:02} step {n * 5}/100 loss 0.5" for n, s in enumerate(seconds)]
+    attempt = attempt_of(*lines)
+    assert attempt.pace == ((10, 2), (20, 2), (30, 2), (130, 20), (140, 2))
+    assert attempt.longest_gap_s == 100
+    assert attempt_of(*lines[:4]).progress.eta_s == 170
+
+
+def test_eta_of_a_bar_is_for_the_whole_run():
+    assert attempt_of(bar(5), bar(6)).progress.eta_s == 10
+    assert attempt_of(bar(5, label="Epoch 1: ")).progress.eta_s is None
+    assert attempt_of(bar(2, label="Epoch 1/3: ")).progress.eta_s == 10 + 2 * 12
+
+
+def test_trials():
+    digest = read(
+        "[I 2025-03-11 09:00:00,000] A new study created in memory with name: s\n"
+        "Epoch 1 loss 0.5\nEpoch 2 loss 0.4\n[I 2025-03-11 09:00:10,000] Trial 0 finished with value: 1.3\n"
+        "Epoch 1 loss 0.6\n[I 2025-03-11 09:00:30,000] Trial 1 pruned.\n"
+        "[W 2025-03-11 09:00:31,000] Trial 2 failed with parameters: {}\n"
+        "[W 2025-03-11 09:00:31,000] Trial 2 failed with value None.\n"
+    )
+    assert [trial.outcome for trial in digest.trials] == ["complete", "pruned", "failed"]
+    assert digest.trials[1].ended - digest.trials[0].ended == 20
+    assert (digest.attempt.number, digest.marked("study", "storage")) == (2, "memory")
+    start = "wandb: Agent Starting Run: {} with config:\n".format
+    agent = read(start("a") + start("b") + "wandb: ERROR Run b errored: x\n" + start("c"))
+    assert [trial.outcome for trial in agent.trials] == ["complete", "failed"]
