@@ -22,7 +22,7 @@ from pathlib import Path
 BABYSIT = [str(Path(sys.executable).with_name("babysit")), "check", "--format", "json"]
 IMPORTS = [sys.executable, "-c", "import yaml, jinja2.sandbox, psutil, pynvml, click"]
 GREP = ["sh", "-c", "grep -E 'F1 =|train loss =' train.log | tail -20"]
-STEPS_PER_EPOCH = 5000
+STEPS_PER_EPOCH = 2000
 TOTAL_STEPS = 90_000_000
 
 
@@ -145,7 +145,9 @@ def measure(style, scratch, runmedic, args):
         loss = write_log(large, style, 10)
         diagnose = [runmedic, "diagnose", "train.log"]
         label = "--log-only, 10 MB"
-        compare(label, partial(check, large, loss, "--log-only"), "runmedic", lambda: run(diagnose, large), 0.1, args.runs)
+        compare(
+            label, partial(check, large, loss, "--log-only"), "runmedic", lambda: run(diagnose, large), 0.1, args.runs
+        )
     for size in filter(None, (args.large_mb, args.huge_mb)):
         loss = write_log(large, style, size)
         compare(f"first check, {size} MB", partial(check, large, loss), "grep", lambda: run(GREP, large), 3, args.runs)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
+from babysit.logs.literals import letters_of
 from babysit.logs.markers import MARKERS
 from babysit.logs.odometer import Frame, Odometer
 from babysit.logs.pace import Pace
@@ -25,13 +26,15 @@ class AttemptState:
     tracebacks: Tracebacks = field(default_factory=Tracebacks)
     hits: dict[str, tuple[Hit, int]] = field(default_factory=dict)  # with the advances at the time
     following: dict[str, int] = field(default_factory=dict)  # lines that each hit has yet to collect
-    first_progress: Progress | None = None
+    first_progress: Progress | None = None  # at the first loss
+    first_move: Progress = Progress()
     advances: int = 0
     activity: int = 0
     last_advance: Evidence | None = None
     training_kinds: list[str] = field(default_factory=list)  # of the lines that have held a training loss
     under_heading: int = 0  # lines for which a heading such as `Validation:` still holds
     evaluated_at: int = -1  # the advances at the latest line of evaluation
+    false_ending: str | None = None  # a line that said "finished", after which training went on
     other_bar: tuple[int, int | None] | None = None
     bar_times: tuple[float, float] | None = None  # elapsed and left, on the training bar
     paces: dict[str, Pace] = field(default_factory=dict)
@@ -43,6 +46,8 @@ class AttemptState:
 
     def take_hit(self, key: str, groups: dict[str, str | None], evidence: Evidence) -> None:
         before, advances = self.hits.get(key, (None, -1))
+        if key == "finished" and before and advances < self.advances:
+            self.false_ending = before.evidence.text
         dial = self.odometer.stepper()
         hit = Hit(
             evidence=evidence,
@@ -140,8 +145,12 @@ class AttemptState:
             key: replace(hit, trained_after=at < now, advances_after=now - at) for key, (hit, at) in self.hits.items()
         }
         progress, done = self.progress(), hits.pop("done", None)
-        if done and not done.trained_after and now and not self.failed and self._may_be_over(progress):
+        if done and not done.trained_after and now and not self.failed and self._means_the_end(done, progress):
             hits["finished"] = hits["finished"] if self.just_said("finished") else done
+        elif (
+            self.just_said("finished") and self._is_said_each_time(hits["finished"]) and not self._is_at_total(progress)
+        ):
+            del hits["finished"]
         timed = next((name for name in ("step", "bar", "epoch") if name in self.paces and self.paces[name].marks), None)
         gaps = [pace.longest_gap for name, pace in self.paces.items() if name in ("any", "bar")]
         train_loss, eval_loss = self.readings.train_loss() if now else None, self.readings.eval_loss()
@@ -151,7 +160,7 @@ class AttemptState:
             last_line=last_line,
             launch_id=self.launch_id,
             progress=progress,
-            first_progress=self.first_progress or Progress(),
+            first_progress=self.first_progress or self.first_move,
             advances=now,
             activity=self.activity,
             last_advance=self.last_advance,
@@ -166,13 +175,19 @@ class AttemptState:
             longest_gap_s=max((gap for gap in gaps if gap is not None), default=None),
         )
 
-    def _may_be_over(self, progress: Progress) -> bool:
+    def _is_at_total(self, progress: Progress) -> bool | None:
         if progress.step is not None and progress.max_steps:
             return progress.step >= progress.max_steps * 0.98
         if progress.epoch is not None and progress.max_epochs:
             return progress.epoch + (self.odometer.first_epoch == 0) >= progress.max_epochs
-        # With no total to go by, a word that is said again and again is not the end.
-        return self.hits["done"][0].count == 1 and bool(self.training_kinds)
+        return None
+
+    def _means_the_end(self, done: Hit, progress: Progress) -> bool:
+        at_total = self._is_at_total(progress)
+        return done.count == 1 and bool(self.training_kinds) if at_total is None else at_total
+
+    def _is_said_each_time(self, finished: Hit) -> bool:
+        return self.false_ending is not None and letters_of(self.false_ending) == letters_of(finished.evidence.text)
 
     def summarise(self) -> EarlierAttempt:
         attempt = self.freeze(0)

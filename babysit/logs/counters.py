@@ -15,10 +15,11 @@ _LINK = (
     r"(?:\((?:train|val|test)\))?(?: (?:num(?:ber)?|no\.?)|_(?:num|id|idx))?['\"]?(?:-|\s*(?:[:=#|：]\s*)?)['\"\[(]?\s*"
 )
 _UNITS: dict[Unit, str] = {
-    "epoch": r"(?:(?:cur(?:rent)?|train)[_/])?epochs?|epoche|[eé]po(?:ca|que)|epo?|round|e(?=[:\d])|第(?=\s*\d+\s*[轮个])",
+    "epoch": r"(?:(?:cur(?:rent)?|train)[_/])?epochs?|epoche|[eé]po(?:ca|que)|epo?|round"
+    r"|e(?=[:\d])|第(?=\s*\d+\s*[轮个])",
     "global": r"(?:train(?:er)?/)?global[_ ]?(?:step|iter)s?|g_?step|num_updates|(?:total|num)[_ ]timesteps|opt_step",
     "step": r"(?:(?:cur(?:rent)?|train|total)[_/]|_)?(?:steps?|iter(?:ation)?s?)|itr?|updates?"
-    "|timesteps?|episode|s(?=:)",
+    r"|timesteps?|episode|s(?=:)",
     "batch": r"(?:mini-?)?batch|b(?=[:\d])",
 }
 _NOT_NOW = (
@@ -72,7 +73,8 @@ def find_counters(line: str, begin: int, end: int, reading: Reading, has_values:
 
 def _add_unnamed(found: dict[Unit, Counter], line: str, begin: int) -> None:
     for match in re.compile(
-        r"(?i)(?<![\w.:=])(?<![:=] )(?P<at>\d+)(?:st|nd|rd|th)?(?: */ *(?P<total>\d+))? (?:(?P<epoch>epoch)s?"
+        r"(?i)(?<![\w.:=])(?<![:=] )(?P<at>\d+)(?:st|nd|rd|th)?(?: */ *(?P<total>\d+))? (?:training )?"
+        r"(?:(?P<epoch>epoch)s?"
         r"|(?P<batch>batch)(?:es)?|steps?|iter\w*|updates)\b(?![/_]|\s*[:=]?\s*\[?\d+(?![\d.]))"
     ).finditer(line, begin):
         unit: Unit = "epoch" if match["epoch"] else "batch" if match["batch"] else "step"

@@ -22,10 +22,11 @@ _GLUED = (
 )
 # Lines whose numbers are not the state of training: chatter, summaries, settings, source code and complaints.
 _ASIDE = (
-    r"^wandb:|train_runtime|Namespace\(|Trial \d+ (finished|failed|pruned)|^\s*File \"|\w(Error|Warning|Exception): "
+    r"^wandb:|train_runtime|Namespace\(|Trial \d+ (finished|failed|pruned)|^\s*File \"|\w(Error|Warning): |Exception: "
     r"|^\s*(\+ )?(\S*python[\d.]*|torchrun|accelerate|deepspeed) |\s--[a-z][\w-]+[ =]|(?i:did not improve|improved from"
     r"|was not in top|\bresum(ed|ing)\b|\b(loaded|loading|restored|restoring)\b.*(checkpoint|model|weights|state)"
-    r"|^\W*(new )?best\b(?!.*train\w*.loss)|^\W*(saving|saved)\b)|OVERFLOW!|overflow detected"
+    r"|^\W*(new )?best\b(?!.*train\w*.loss)|^\W*(saving|saved)\b"
+    r"|(nan|inf)\b.*\bskip(ping)?\b(?!\W+\d))|OVERFLOW!|overflow detected"
 )
 _SETTINGS = (
     r"(?i)\b(batch_size|seed|weight_decay|num_workers|optimizer|dropout|\w+_(?:dir|path)|warmup\w*"
@@ -202,6 +203,8 @@ def _is_plausible(pair: Pair, line: str, counted: bool) -> bool:
     start, end = pair.value
     if loss_rank(pair.name) is not None and re.match(r" ?(m?s|secs?|seconds?|min|[GM]i?B)\b(?!:)", line[end:]):
         return False
+    if re.match(r" ?\*+ ?[\w(]| [+/] [a-z(]", line[end:]) and not counted:
+        return False  # source code, which warnings quote
     if loss_rank(pair.name) in (2, 4) and not (counted and not line[start:end].isdigit()):
         return False
     if not line[start:end].lstrip("-").isdigit():

@@ -19,7 +19,8 @@ _TOKEN = (
     r"|(?P<optional>[*?]|\{0?(?:,\d*)?\})"
     r"|\[\^?\]?(?:[^\]\\]|\\.)*\]|\{[\d,]*\}|\\.|(?s:.)"
 )
-_NOT_LETTERS = bytes(byte for byte in range(256) if not bytes([byte]).isalpha())
+LETTERS = bytes([*range(ord("A"), ord("Z") + 1), *range(ord("a"), ord("z") + 1)])
+_NOT_LETTERS = bytes(range(256)).translate(None, LETTERS)
 _LOWER = bytes(range(256)).lower()
 
 

@@ -23,7 +23,7 @@ MARKERS: dict[str, tuple[str, ...]] = {
         r"Signaling Trainer to stop",
         r"^\d+ epochs completed in ",
         r"^\*\*\* Best metric: ",
-        r"^Training time:? \d+:\d\d:\d\d",
+        r"^Training time \d+:\d\d:\d\d",
         r"\[after training is done\]",
     ),
     # Counts as `finished` only where the counters agree: scripts say it of loading and saving too.

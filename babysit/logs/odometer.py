@@ -44,6 +44,7 @@ class Odometer:
     max_epochs: float | None = None
     fractional: bool = False  # epochs are printed as by Transformers, whose bar counts global steps
     announced: float | None = None  # an earlier epoch, which means a restart only if training follows
+    epochs_by_kind: dict[str, tuple[float, float]] = field(default_factory=dict)  # the first and the latest
     dials: dict[str, Dial] = field(default_factory=dict)
     bar: Dial | None = None  # the training bar; trusted once a label or a loss has shown it to be that
     epoch_bar: bool = False  # a bar counts the epochs
@@ -51,17 +52,28 @@ class Odometer:
     planned_steps: int | None = None
     behind: list[float] = field(default_factory=list)  # the latest counts that lay behind, while they rose
 
-    def goes_back(self, counts: list[Count], interrupted: bool, skipped: bool) -> Move:
-        """Whether a line of training lies behind: `stale` from a lagging rank, or `back` after a restart."""
+    def goes_back(self, counts: list[Count], kind: str, interrupted: bool, skipped: bool) -> Move:
+        """Whether a line of training lies behind: `stale` from a lagging rank, or `back` after a restart.
+
+        It is held against lines of its own kind, since two print statements may count from different starts.
+        """
         epoch = next((count.at for count in counts if count.unit == "epoch"), None)
-        now = self.announced if epoch is None else epoch
-        if now is not None and self.epoch is not None and now < self.epoch:
-            anew = epoch is None or now < self.epoch - 1 or now <= (self.first_epoch or 0)
-            return self._behind(now, interrupted or anew)
+        if epoch is None:
+            if self.announced is not None and self.epoch is not None and self.announced < self.epoch:
+                return "back"
+        elif kind in self.epochs_by_kind:
+            first, latest = self.epochs_by_kind[kind]
+            if epoch < latest:
+                return self._behind(epoch, interrupted or epoch < latest - 1 or epoch <= first)
+            self.epochs_by_kind[kind] = first, epoch
+        elif self.epoch is not None and epoch < self.epoch - 1:
+            return self._behind(epoch, interrupted)
+        elif len(self.epochs_by_kind) < _MOST_DIALS:
+            self.epochs_by_kind[kind] = epoch, epoch
         for count in counts:
-            dial = self.dials.get(f"{count.name} with loss")
-            if dial and count.unit in ("step", "global") and count.at < dial.at and dial.scope != "epoch":
-                in_new_epoch = dial.epoch != (self.epoch if epoch is None else epoch)
+            dial = self.dials.get(f"{count.name}: {kind}") if count.unit in ("step", "global") else None
+            if dial and count.at < dial.at and dial.scope != "epoch":
+                in_new_epoch = dial.epoch != self.epoch or (epoch is not None and epoch > (dial.epoch or 0))
                 unseen_epoch = skipped and epoch is None and self.epoch is not None
                 if count.unit == "global" or not (in_new_epoch or unseen_epoch):
                     return self._behind(count.at, interrupted or count.at <= max(dial.first, dial.at // 2))
@@ -88,16 +100,20 @@ class Odometer:
             self.fractional = fractional
         return moved
 
-    def take_step(self, count: Count, trains: bool, tentative: bool) -> bool:
-        key, at = f"{count.name} with loss" if trains else count.name, int(count.at)
+    def take_step(self, count: Count, kind: str | None, tentative: bool) -> bool:
+        """`kind` is that of a line with a training loss."""
+        key, at = f"{count.name}: {kind}" if kind else count.name, int(count.at)
         dial = self.dials.get(key)
         if dial is None:
             if len(self.dials) >= _MOST_DIALS:
-                return False
+                del self.dials[min(self.dials, key=lambda name: self.dials[name].at)]
+            twin = next((dial for name, dial in self.dials.items() if name.partition(":")[0] == count.name), None)
             dial = self.dials[key] = Dial(at, count.total, at, self.epoch, trusted=not tentative)
+            if twin and twin.total == count.total and (twin.scope == "epoch" or at >= twin.at):
+                dial.scope = twin.scope
             if count.unit != "step":
                 dial.scope = "global" if count.unit == "global" else "epoch"
-            moved = not tentative
+            moved = not tentative and (twin is None or twin.at != at)
         else:
             moved = at > dial.at or (at < dial.at and (dial.scope == "epoch" or dial.epoch != self.epoch))
             if count.unit == "step":

@@ -13,11 +13,11 @@ _NUMBER = (
 )
 # Digits belong to a name, as in `top5` and `mAP@0.5`, unless they begin its value, as in `loss0.53`.
 _WORD = (
-    r"[^\W\d](?:[_@]\d\.\d+(?::\d\.\d+)?|[^\W\d]|[/@'-]|\d(?!\d*\.\d)|\.(?=[^\W\d]))*"
+    r"[^\W\d](?:[_@]\d\.\d+(?::\d\.\d+)?|[^\W\d]|[/@'-]|\d(?!\d*\.\d)|\.(?=[^\W\d])){0,60}"
     r"(?:\([\w%@./ ]{1,16}\)|\[\w+\])?"
 )
 _NAME_BEFORE = rf"(?<![\w/@.])(?P<name>(?:{_WORD}\.? ){{0,3}}?{_WORD})(?<!')"
-_LINK = r"['\"\]*]*\s*(?:[:=：]+>?|-+>|[→≈]|\.{3,})\**\s*| +(?:is|was|of|-):? +|\s+[|│]\s+|\.?\s+|(?=[\[(\d])"
+_LINK = r"['\"\]*]*\s*(?:[:=：]+>?|-+>|[→≈]|\.{3,})\**\s*| +(?:is|was|of|-):? +|\s+[|│]\s+|\.?\s+|(?=[\[(]|\d+\.\d)"
 _WRAPPER = r"(?:(?:tensor|(?:np|numpy)\.float\d+|(?:Device)?[Aa]rray|tf\.Tensor)\()?[\[('\"]{0,2} ?"
 _PAIR = rf"{_NAME_BEFORE}(?P<link>{_LINK}){_WRAPPER}(?P<value>{_NUMBER})(?!\d|:\d)"
 # "Average loss for epoch 3: 0.5", "Accuracy on the test set is 0.9"
@@ -82,7 +82,7 @@ def _trimmed(phrase: str) -> str:
         if role_of(last) == "other":
             kept += role_of(before) != "other" and last.lower() not in _FILLER - {"epoch", "batch"}  # "loss G"
         elif role_of(last) != "lr" and before.lower() not in _FILLER and not before.endswith(("ing", "ed")):
-            kept += bool(re.fullmatch(r"[A-Za-z][\w-]*|train/\w+", before))  # "data loss"
+            kept += bool(re.fullmatch(r"[A-Za-z][\w'-]*", before))  # "data loss"
     while kept < len(words) and set(words_of(words[-kept - 1]) or "?") <= _OF_A_NAME:
         kept += 1
     return " ".join(words[-kept:])

@@ -11,6 +11,7 @@ from babysit.logs.layout import Layout
 from babysit.logs.literals import letters_of, required_letters
 
 _MOST_REMEMBERED = 5000
+_LONGEST_REMEMBERED = 1000
 
 
 class Entry:
@@ -64,7 +65,8 @@ class Patterns:
             found = tuple(e for e in entries if all(any(word in letters for word in clause) for clause in e.clauses))
             if len(self._remembered) > _MOST_REMEMBERED:
                 self._remembered.clear()
-            self._remembered[letters] = found
+            if len(letters) < _LONGEST_REMEMBERED:
+                self._remembered[letters] = found
         return found
 
     @staticmethod

@@ -9,22 +9,25 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from babysit.logs.decoding import BLOCK, GZIP, blocks_of, encoding_of, open_log, text_of
 from babysit.logs.layout import Layouts
 from babysit.logs.literals import letters_of
 from babysit.logs.markers import MARKERS
-from babysit.logs.merge import merge
 from babysit.logs.prefilter import Patterns
-from babysit.logs.skim import Skimmer
 from babysit.logs.story import Narrator, Story
 from babysit.model.codec import ShapeError, decode, encode
 from babysit.model.config import Reading
 from babysit.model.log import Digest
 
+if TYPE_CHECKING:
+    from babysit.logs.skim import Picks, Skimmer
+
 _VERSION = 2
-_BLOCKS_IN_FULL = 2  # at the end of what is new; the last of them may be nearly empty
+_BLOCKS_IN_FULL = 3  # any more new text than this is skimmed
+_TAIL = 48_000  # bytes at the end, which never are
+_WORTH_WORKERS = 32_000_000
 _CHECKED_BYTES = 1024
 _LONG_QUIET_S = 120
 
@@ -75,6 +78,8 @@ class LogReader:
                 written[name] = os.fstat(stream.fileno()).st_mtime
         if len(digests) == 1:
             return digests[0]
+        from babysit.logs.merge import merge
+
         # Only a file that ends in training shows that training outlasted the others.
         training = [written[name] for name, digest in zip(files, digests, strict=True) if _ends_in_training(digest)]
         long_quiet = {name for name in files if written[name] < max(training, default=0) - _LONG_QUIET_S}
@@ -88,6 +93,7 @@ class LogReader:
         file = self._cursor.files.pop(name)
         if file.offset and _checksum(stream, file.offset) != file.checksum:
             file = _File()
+        self._skim_bulk(name, file, stream.fileno())
         stream.seek(file.offset)
         first = b"" if file.offset else stream.read(BLOCK)
         digest = self._consume(name, file, blocks_of(name, stream, first))
@@ -95,9 +101,22 @@ class LogReader:
         self._cursor.files[name] = _File() if first.startswith(GZIP) else file
         return digest
 
+    def _skim_bulk(self, name: str, file: _File, descriptor: int) -> None:
+        size = os.fstat(descriptor).st_size
+        if size - file.offset < _WORTH_WORKERS:
+            return
+        head = os.pread(descriptor, BLOCK, 0)
+        if head.startswith(GZIP) or encoding_of(name, head) != "utf-8":
+            return
+        from babysit.logs.workers import skim_in_parallel
+
+        narrator, file.encoding = self._narrator(name, file), "utf-8"
+        for picks, length in skim_in_parallel(descriptor, file.offset, size - 3 * BLOCK, self._skimmer()):
+            _narrate_picks(narrator, file, picks)
+            file.offset += length
+
     def _consume(self, name: str, file: _File, blocks: Iterable[bytes]) -> Digest:
-        narrator = Narrator(file.story, name, self._patterns, self._layouts)
-        skimmer = Skimmer(self._patterns, self._layouts)
+        narrator, skimmer = self._narrator(name, file), None
         waiting: deque[bytes] = deque()
         unfinished = b""
         for block, whole in _whole_lines(name, file, blocks):
@@ -106,15 +125,24 @@ class LogReader:
                 break
             waiting.append(block)
             if len(waiting) > _BLOCKS_IN_FULL:
-                frames, newlines = skimmer.pick(waiting.popleft())
-                for before, skipped, frame in frames:
-                    if skipped:
-                        narrator.skip()
-                    _narrate(narrator, frame, file.line + before)
-                file.line += newlines
-        for block in waiting:
-            file.line = _narrate(narrator, block, file.line)
+                skimmer = skimmer or self._skimmer()
+                _narrate_picks(narrator, file, skimmer.pick(waiting.popleft()))
+        rest = b"".join(waiting)
+        if skimmer:
+            cut = _end_of_lines(rest[:-_TAIL], "utf-8")
+            _narrate_picks(narrator, file, skimmer.pick(rest[:cut], last=True))
+            narrator.skip()
+            rest = rest[cut:]
+        file.line = _narrate(narrator, rest, file.line)
         return self._with_unfinished(name, file, unfinished)
+
+    def _narrator(self, name: str, file: _File) -> Narrator:
+        return Narrator(file.story, name, self._patterns, self._layouts)
+
+    def _skimmer(self) -> "Skimmer":
+        from babysit.logs.skim import Skimmer
+
+        return Skimmer(self._patterns, self._layouts)
 
     def _with_unfinished(self, name: str, file: _File, unfinished: bytes) -> Digest:
         """The last line counts, but is read again once it is whole, so it goes into a copy."""
@@ -171,6 +199,15 @@ def _narrate(narrator: Narrator, block: bytes, number: int) -> int:
                 narrator.take(frame, number)
         number += 1
     return number - 1
+
+
+def _narrate_picks(narrator: Narrator, file: _File, picks: "Picks") -> None:
+    frames, newlines = picks
+    for before, skipped, frame in frames:
+        if skipped:
+            narrator.skip()
+        _narrate(narrator, frame, file.line + before)
+    file.line += newlines
 
 
 def _readable(line: str, story: Story) -> int:

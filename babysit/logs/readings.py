@@ -23,6 +23,7 @@ class Moment(NamedTuple):
     exact: bool  # the line itself names its step or batch
     on_bar: bool
     rank: str | None
+    advances: int
     evidence: Evidence
 
 
@@ -31,6 +32,7 @@ class Track:
     tally: Tally
     place: str = ""
     rank: str | None = None
+    advances: int = 0  # when it was last printed
     repeats: int = 0  # frames for which a bar has moved on under the same value
     usual_repeats: int = 0
 
@@ -50,9 +52,9 @@ class Readings:
                 return False
             track = self.tracks[value.name] = Track(Tally(value.name, value.role, value.rises))
         elif not _is_new(track, number, moment):
-            track.place = moment.place
+            track.place, track.advances = moment.place, moment.advances
             return False
-        track.place, track.rank = moment.place, moment.rank
+        track.place, track.rank, track.advances = moment.place, moment.rank, moment.advances
         track.tally.add(number, moment.step, moment.epoch, moment.evidence)
         return True
 
@@ -94,7 +96,7 @@ def _is_new(track: Track, number: float, moment: Moment) -> bool:
     same = number == last or (number != number and last != last)
     evaluated = tally.role in ("eval_loss", "metric")
     if moment.place != track.place:
-        if not moment.on_bar:
+        if not moment.on_bar or (moment.epoch != tally.epochs[-1] and moment.advances > track.advances + 1):
             return True
         if not same:
             track.usual_repeats, track.repeats = track.repeats, 0

@@ -1,28 +1,36 @@
 """Gets through the bulk of a long log without parsing every line.
 
 A line's shape is its letters. A training loop prints a few shapes over and over; anything else (an error, a NaN,
-an evaluation, a banner) has another shape, and is read wherever it is. Of the common shapes, only the last line
-before each such event and at the end of each block is read.
+an evaluation, a banner) has another shape, and is read wherever it is. Of the common shapes, only the lines around
+each such event are read, and samples in between.
 """
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cached_property
+from itertools import islice
 
 from babysit.logs.decoding import text_of
 from babysit.logs.layout import Layouts
+from babysit.logs.literals import LETTERS
 from babysit.logs.markers import MARKERS
 from babysit.logs.prefilter import Candidates, Entry, Patterns
 
-_KEPT = b"\r\n"
-_LETTERS = bytes(byte for byte in range(256) if bytes([byte]).isalpha())
-_DROPPED = bytes(byte for byte in range(256) if byte not in _LETTERS + _KEPT)
+# The frames to read, each after its count of newlines and whether any were passed over; and all newlines.
+Picks = tuple[list[tuple[int, bool, bytes]], int]
+
+_DROPPED = bytes(range(256)).translate(None, LETTERS + b"\r\n")
 _COMMON = 12  # lines of one shape in a block
 _EVALUATIONS_IN_FULL = 5000  # of one shape; a line that is printed more often is part of the loop
 _MOST_SHAPES = 200  # in a block, beyond which it is prose
-_LOOK_BACK = 4
-_TELLING = rb"(?i)loss|epoch|step|iter|acc|val|error|exception|file.*line|babysit"
+_LOOK_BACK = 500
+_FAMILIAR = 20  # times a shape has been seen
+_DENSE_SAMPLES = 40  # of the first block; later ones get ever fewer
+_PROSE_SAMPLES = 5
+_ALARMING = rb"Error|Exception|^(rank)?File|Traceback|oss(?i:nan|inf)|babysitlaunch"
+_MEASURING = rb"(?i)loss|epoch|step|iter|acc|val"
 
 
 class Skimmer:
@@ -30,115 +38,160 @@ class Skimmer:
         self._patterns = patterns
         self._layouts = layouts
         self._common: dict[bytes, Candidates] = {}  # with the rules' patterns that a line's digits could satisfy
-        self._evaluations: Counter[bytes] = Counter()
+        self._seen: Counter[int] = Counter()
+        self._self_contained: dict[int, bool] = {}
+        self._blocks = 0
+        self._next_sample = 0
+        self._passed_over: _Block | None = None
 
-    def pick(self, block: bytes) -> tuple[list[tuple[int, bool, bytes]], int]:
-        """The frames to read, each after its count of newlines and whether any were passed over; and all newlines."""
-        skeleton = block.translate(None, _DROPPED)
-        redrawn = b"\r" in skeleton
-        shapes = (skeleton.replace(b"\r", b"\n") if redrawn else skeleton).split(b"\n")
-        present = set(shapes)
-        frames = _Frames(block, skeleton, shapes, redrawn)
+    def pick(self, lines: bytes, last: bool = False) -> Picks:
+        """`last` says that the next block to be picked from, if any, does not follow this one."""
+        block, before, earlier_shapes = _Block(lines), self._passed_over, list(self._common)
+        present = block.distinct_shapes()
         self._common = {shape: rules for shape, rules in self._common.items() if shape in present}
-        rare = present.difference(self._common)
-        events = self._events(frames, rare) if rare else set()
-        events.update(self._matching(frames))
-        chosen = set(events)
+        rare = present.difference(self._common, [b""])
+        events, routine = self._events(block, rare) if rare else (set(), set())
+        events.update(self._matching(block))
+        chosen = events | routine
         for event in events:
             if event - 1 not in events:
-                chosen.update(_latest_of_each(shapes, event))
+                chosen.update(block.latest_before(event, self._common))
             if event + 1 not in events:
-                chosen.update(_next_said(shapes, event))
-        chosen.update(_latest_of_each(shapes, len(shapes) - 1))
-        return frames.take(sorted(chosen)), skeleton.count(b"\n") if redrawn else len(shapes) - 1
+                chosen.update(block.next_after(event))
+        self._blocks += 1
+        if events or last or self._blocks >= self._next_sample:
+            self._next_sample = self._blocks + 1 + self._blocks // _DENSE_SAMPLES
+            end, samples = len(block.shapes) - 1, _DENSE_SAMPLES // self._blocks + 1
+            for sample in range(samples):
+                chosen.update(block.latest_before(end - end * sample // samples, self._common))
+        frames = block.take(sorted(chosen))
+        if before and (events or len(self._common) < len(earlier_shapes)):
+            left = before.take(sorted(before.latest_before(len(before.shapes) - 1, earlier_shapes)))
+            frames = [(newlines - before.newlines(), True, frame) for newlines, _, frame in left] + frames
+        self._passed_over = None if chosen else block
+        return frames, block.newlines()
 
-    def _events(self, frames: "_Frames", rare: set[bytes]) -> set[int]:
-        shapes = frames.shapes
-        if len(rare) > _MOST_SHAPES:
-            telling = {s for s in rare if re.search(_TELLING, s) or self._patterns.candidates(s.decode())}
-            return {at for at, shape in enumerate(shapes) if shape in telling}
+    def _events(self, block: "_Block", rare: set[bytes]) -> tuple[set[int], set[int]]:
+        """The lines to read with those around them, and the ones that can be read alone."""
+        if len(self._seen) > _MOST_SHAPES * 50:
+            self._seen.clear()
+            self._self_contained.clear()
         events: set[int] = set()
+        routine: set[int] = set()
+        if len(rare) > _MOST_SHAPES:
+            rare, routine = self._sift_prose(block, rare)
         for shape in rare:
-            places = list(_places(shapes, shape))
-            if len(places) >= _COMMON or not shape:
-                sample = text_of(frames.at(places[0])).strip()
-                self._evaluations[shape] += len(places)
-                if not self._is_evaluation(sample) or self._evaluations[shape] > _EVALUATIONS_IN_FULL:
-                    candidates = self._patterns.candidates(sample)
-                    self._common[shape] = tuple(entry for entry in candidates if entry.key not in MARKERS)
-                    places = [*places[:3], places[-1]] if shape else []
-            events.update(places)
-        if len(self._evaluations) > _MOST_SHAPES * 10:
-            self._evaluations.clear()
-        return events
+            places = list(block.places(shape))
+            key = hash(shape)  # a shape can be as long as a block
+            self._seen[key] += len(places)
+            if len(places) >= _COMMON:
+                sample = text_of(block.frames[places[0]]).strip()
+                if not self._is_evaluation(sample) or self._seen[key] > _EVALUATIONS_IN_FULL:
+                    self._common[shape] = self._rules(sample)
+                    events.update(places[:3])
+                    continue
+            if self._seen[key] > _FAMILIAR and key not in self._self_contained:
+                self._self_contained[key] = self._is_self_contained(text_of(block.frames[places[0]]).strip())
+            (routine if self._self_contained.get(key) else events).update(places)
+        return events, routine
+
+    def _sift_prose(self, block: "_Block", rare: set[bytes]) -> tuple[set[bytes], set[int]]:
+        """Where hardly a line is like another: the shapes that a loop may have printed, and the alarming lines."""
+        alarming, measuring = re.compile(_ALARMING).search, re.compile(_MEASURING).search
+        urgent = {shape for shape in rare if alarming(shape) or self._patterns.candidates(shape.decode())}
+        counts = Counter(shape for shape in block.shapes if shape in rare and measuring(shape))
+        recurring = [shape for shape, count in counts.items() if count > 1 or hash(shape) in self._seen]
+        kept = {*recurring[-_PROSE_SAMPLES * 4 :], *list(counts)[-_PROSE_SAMPLES:]}
+        return kept, {at for at, shape in enumerate(block.shapes) if shape in urgent}
+
+    def _rules(self, line: str) -> Candidates:
+        return tuple(entry for entry in self._patterns.candidates(line) if entry.key not in MARKERS)
 
     def _is_evaluation(self, line: str) -> bool:
         layout = self._layouts.of(line)
         return not layout.bar and any(value.role in ("metric", "eval_loss") for value in layout.values)
 
-    def _matching(self, frames: "_Frames") -> Iterator[int]:
+    def _is_self_contained(self, line: str) -> bool:
+        """Whether it needs no line of training before it to be placed in time."""
+        layout = self._layouts.of(line)
+        placed = any(counter.unit == "epoch" for counter in layout.counters)
+        return not self._rules(line) and (placed or layout.bar is not None or not layout.values)
+
+    def _matching(self, block: "_Block") -> Iterator[int]:
         """The first and last of the common lines that a rule's pattern matches."""
-        entries = {entry for rules in self._common.values() for entry in rules}
-        for entry in entries:
-            if entry.may_match_within(frames.text()):
-                lines = frames.text().split("\n")
+        for entry in {entry for rules in self._common.values() for entry in rules}:
+            if entry.may_match_within(block.text):
+                lines = block.text.split("\n")
                 suspects = {shape for shape, rules in self._common.items() if entry in rules}
-                places = [at for at, shape in enumerate(frames.shapes) if shape in suspects and at < len(lines)]
-                for order in (places, reversed(places)):
-                    yield from next(([at] for at in order if self._matches(entry, lines[at])), [])
+                places = [at for at, shape in enumerate(block.shapes) if shape in suspects]
+                first = next((at for at in places if self._matches(entry, lines[at])), None)
+                if first is not None:
+                    yield first
+                    yield next(at for at in reversed(places) if self._matches(entry, lines[at]))
 
     def _matches(self, entry: Entry, line: str) -> bool:
         line = line[:4000].rstrip()
         return bool(self._patterns.matches((entry,), line, [(line, self._layouts.of(line))] if entry.anchored else []))
 
 
-class _Frames:
-    """A block's frames by index, cut out only when asked for."""
+class _Block:
+    """Whole lines, taken apart no further than is asked for. A frame ends at either kind of line end."""
 
-    def __init__(self, block: bytes, skeleton: bytes, shapes: list[bytes], redrawn: bool) -> None:
-        self.shapes = shapes
-        self._skeleton = skeleton
-        self._redrawn = redrawn
-        self._flat = block.replace(b"\r", b"\n") if redrawn else block
-        self._all: list[bytes] | None = None
-        self._text: str | None = None
+    def __init__(self, lines: bytes) -> None:
+        self._lines = lines
+        self._skeleton = skeleton = lines.translate(None, _DROPPED)
+        self._redrawn = b"\r" in skeleton
+        # Most blocks repeat one run of shapes from end to end, which a single comparison shows.
+        period = skeleton.find(skeleton[:1000], 1, len(skeleton) // 3)
+        self._period = period if period > 0 and skeleton.startswith(skeleton[period:]) else None
 
-    def at(self, index: int) -> bytes:
-        if self._all is None:
-            self._all = self._flat.split(b"\n")
-        return self._all[index]
+    def _split(self, data: bytes) -> list[bytes]:
+        return (data.replace(b"\r", b"\n") if self._redrawn else data).split(b"\n")
 
+    @cached_property
+    def shapes(self) -> list[bytes]:
+        return self._split(self._skeleton)
+
+    @cached_property
+    def frames(self) -> list[bytes]:
+        return self._split(self._lines)
+
+    @cached_property
     def text(self) -> str:
-        if self._text is None:
-            self._text = text_of(self._flat)
-        return self._text
+        return text_of(self._lines.replace(b"\r", b"\n"))
+
+    def distinct_shapes(self) -> set[bytes]:
+        if self._period:
+            return set(self._split(self._skeleton[: self._period * 3])[:-1])
+        return set(self.shapes)
+
+    def newlines(self) -> int:
+        if self._period:
+            times, rest = divmod(len(self._skeleton), self._period)
+            return self._skeleton.count(b"\n", 0, self._period) * times + self._skeleton.count(b"\n", 0, rest)
+        return self._skeleton.count(b"\n") if self._redrawn else len(self.shapes) - 1
+
+    def places(self, shape: bytes) -> Iterator[int]:
+        at, shapes = -1, self.shapes
+        with suppress(ValueError):
+            while True:
+                yield (at := shapes.index(shape, at + 1))
+
+    def latest_before(self, end: int, common: Iterable[bytes]) -> list[int]:
+        """One frame of each common shape, and one with no letters, which may be a table's row."""
+        back = self.shapes[max(end - _LOOK_BACK, 0) : end][::-1]
+        found = [end - 1 - back.index(shape) for shape in common if shape in back]
+        rows = (end - 1 - at for at, shape in enumerate(back[:3]) if not shape and self.frames[end - 1 - at].strip())
+        return [*found, *islice(rows, 1)]
+
+    def next_after(self, event: int) -> list[int]:
+        return [at for at in range(event + 1, min(event + 4, len(self.shapes))) if self.frames[at].strip()][:1]
 
     def take(self, indexes: list[int]) -> list[tuple[int, bool, bytes]]:
-        if not indexes:
-            return []
-        wanted = len(self.shapes) - indexes[0]
-        pieces = self._all or self._flat.rsplit(b"\n", wanted)
-        ends = self._skeleton.translate(None, _LETTERS) if self._redrawn else b""
-        taken, previous = [], -1
+        ends = self._skeleton.translate(None, LETTERS) if self._redrawn and indexes else b""
+        taken, previous, newlines = [], None, 0
         for index in indexes:
-            newlines = ends.count(b"\n", 0, index) if self._redrawn else index
-            taken.append((newlines, index > previous + 2, pieces[index - len(self.shapes)]))
+            newlines = newlines + ends.count(b"\n", previous, index) if self._redrawn else index
+            taken.append((newlines, previous is None or index > previous + 2, self.frames[index]))
             previous = index
         return taken
-
-
-def _places(shapes: list[bytes], shape: bytes) -> Iterator[int]:
-    at = -1
-    with suppress(ValueError):
-        while True:
-            yield (at := shapes.index(shape, at + 1))
-
-
-def _latest_of_each(shapes: list[bytes], end: int) -> Iterator[int]:
-    return iter({shapes[at]: at for at in range(max(end - _LOOK_BACK, 0), end)}.values())
-
-
-def _next_said(shapes: list[bytes], event: int) -> range:
-    """The line after an event, and the empty frame that a bar or CRLF may put before it."""
-    following = event + 2 if event + 1 < len(shapes) and not shapes[event + 1] else event + 1
-    return range(event + 1, min(following + 1, len(shapes)))

@@ -143,7 +143,9 @@ class Narrator:
         trains = is_training(attempt, line)
         if trains or (line.frame and line.frame.purpose == "training" and not line.layout.evaluates):
             interrupted = attempt.failed or attempt.just_said("resumed") or attempt.just_said("finished")
-            move = attempt.odometer.goes_back(line.counts, interrupted and not attempt.stragglers, line.skipped)
+            move = attempt.odometer.goes_back(
+                line.counts, line.layout.kind, interrupted and not attempt.stragglers, line.skipped
+            )
             if move == "stale":
                 return
             if move == "back":

@@ -24,7 +24,7 @@ _SURE_NAME = r"(Error|Exception|Interrupt|Exit|Timeout|Failure|StopIteration)$"
 class Open:
     frames: list[Frame] = field(default_factory=list)
     writers: int = 1  # unlabelled ranks write theirs into one another
-    foreign: int = 0
+    foreign: int = 0  # lines since the last frame
     intro: str = ""
 
 
@@ -64,6 +64,7 @@ class Tracebacks:
             frames.append(Frame(file=frame["file"], line=int(frame["line"]), function=frame["function"] or ""))
             if len(frames) > _MOST_FRAMES:
                 del frames[_MOST_FRAMES // 2]
+            traceback.foreign = 0
             return True
         if ending := _exception(text, prefix, bool(frames)):
             found = Traceback(
@@ -79,14 +80,14 @@ class Tracebacks:
             if not traceback.writers:
                 del self.open[rank or ""]
             return True
-        if body.startswith(("  ", "\t", "│", "╰", "--")) and not re.match(r"\s*\d+(%\||/\d+ )", body):
+        traceback.foreign += not body.startswith("│")
+        if traceback.foreign > _MOST_FOREIGN_LINES:
+            del self.open[rank or ""]
+        elif body.startswith(("  ", "\t", "│", "╰", "--")) and not re.match(r"\s*\d+(%\||/\d+ )", body):
             source = re.sub(r"^│ ❱ +\d+[ │]*|\s*│$", "", body).strip()
             if frames and not frames[-1].source and (body[0] != "│" or "❱" in body):
                 frames[-1] = replace(frames[-1], source=source[:200])
             return True
-        traceback.foreign += 1
-        if traceback.foreign > _MOST_FOREIGN_LINES:
-            del self.open[rank or ""]
         return False
 
     def _keep(self, traceback: Traceback, advances: int) -> None:

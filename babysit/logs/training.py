@@ -93,6 +93,8 @@ def take_line(attempt: AttemptState, line: Line, trains: bool) -> None:
     moved = _take_counts(attempt, line, trains, evaluates)
     on_training_bar = frame is not None and _take_frame(attempt, line, frame, trains)
     moved = on_training_bar or moved
+    # The losses that an error's message lists are not printed the way the loop prints them.
+    in_message = attempt.failed and not (frame or line.counts or layout.kind in attempt.training_kinds)
     if trains:
         odometer.loss_was_printed()
         if layout.kind not in attempt.training_kinds:
@@ -100,7 +102,7 @@ def take_line(attempt: AttemptState, line: Line, trains: bool) -> None:
     if not (trains or moved or attempt.advances):
         values = [value for value in values if value.role in ("eval_loss", "metric")]  # the rest are settings
     fresh = _take_values(attempt, line, values, trains) if values else False
-    if moved or (fresh and not frame and not line.under_bar):
+    if moved or (fresh and not (frame or line.under_bar or in_message)):
         attempt.advance(line.evidence, frame is not None)
         _time(attempt, line)
     elif evaluates and not frame:
@@ -109,8 +111,9 @@ def take_line(attempt: AttemptState, line: Line, trains: bool) -> None:
         attempt.evaluated_at = attempt.advances
     if attempt.under_heading and (moved or any(value.role in ("train_loss", "eval_loss") for value in values)):
         attempt.under_heading = 0
-    if trains and attempt.first_progress is None:
-        attempt.first_progress = attempt.progress()
+    if attempt.first_progress is None and (trains or (moved and attempt.advances == 1)):
+        attempt.first_move = attempt.progress()
+        attempt.first_progress = attempt.first_move if trains else None
     if frame and frame.purpose == "evaluation":
         attempt.take_hit("evaluating", {}, line.evidence)
 
@@ -131,7 +134,7 @@ def _take_counts(attempt: AttemptState, line: Line, trains: bool, evaluates: boo
         return False  # its steps may be its own, and its epoch says no more than that the script is running
     for count in line.counts:
         if count.unit != "epoch" and not (evaluates and count.unit == "batch"):
-            moved = odometer.take_step(count, trains, layout.may_be_setting) or moved
+            moved = odometer.take_step(count, layout.kind if trains else None, layout.may_be_setting) or moved
     return moved
 
 
@@ -173,7 +176,7 @@ def _take_values(attempt: AttemptState, line: Line, values: tuple[Value, ...] | 
     else:
         place = ""
     on_bar = line.under_bar or (line.frame is not None and (trains or line.frame.purpose == "training"))
-    moment = Moment(step, epoch, place, exact, on_bar, line.rank, line.evidence)
+    moment = Moment(step, epoch, place, exact, on_bar, line.rank, attempt.advances, line.evidence)
     fresh = False
     for value in values:
         number = _number(text[value.at[0] : value.at[1]])

@@ -24,6 +24,8 @@ def bar(at, total=100, label="", values=""):
         [bar(n, 9, "Evaluating: ", ", loss=0.3") for n in range(9)],
         ["Namespace(epoch=100, aux_loss=0.4)", "lr: 0.1"],
         ["Saving checkpoint at step 11, loss 0.5"],
+        ["loss_dict = {'loss_cls': nan, 'loss_box': 0.3}"],
+        ["train.py:9: UserWarning: x", "  loss = 0.5 * criterion(x)"],
         ["Crashed in epoch 2 at step 11"],
     ],
 )
@@ -96,6 +98,42 @@ def test_an_epochs_last_step_is_not_the_runs_last():
     assert attempt_of(bar(50), bar(100)).progress.max_steps is None
 
 
+def test_a_bar_and_a_print_may_count_epochs_differently():
+    lines = []
+    for n in range(3):
+        end = bar(100, label=f"Epoch {n}: ", values=", loss=0.5")
+        lines += [
+            bar(50, label=f"Epoch {n}: ", values=", loss=0.6"),
+            end,
+            f"Epoch {n + 1}: train loss = 0.{9 - n}",
+            end,
+        ]
+    attempt = attempt_of(*lines)
+    assert (attempt.number, attempt.series["train loss"].values) == (1, (0.9, 0.8, 0.7))
+
+
+def test_a_summary_may_lag_by_an_epoch():
+    lines = [line for n in (2, 3, 4) for line in (bar(5, label=f"Epoch {n}: "), f"Epoch {n - 1}: train loss = 0.{n}")]
+    attempt = attempt_of(*lines)
+    assert (attempt.number, attempt.progress.epoch, attempt.series["train loss"].epochs) == (1, 4, (1, 2, 3))
+
+
+def test_skipped_batches_are_not_readings():
+    attempt = attempt_of(*steps(1, 3), "step 4 loss nan, skipping", "step 5 loss nan, skipping")
+    assert loss_of(attempt) == 0.5
+
+
+def test_an_ending_that_is_said_every_epoch_is_none():
+    lines = [line for n in (1, 2, 3) for line in (f"Epoch {n}/3 loss 0.5", "Training finished")]
+    assert "finished" not in attempt_of(*lines[:4]).markers
+    assert "finished" in attempt_of(*lines).markers
+
+
+def test_an_equal_score_in_each_epoch_of_keras_counts():
+    run = [line for n in (1, 2, 3) for line in (f"Epoch {n}/3", f"9/9 - 1s - loss: 0.{n} - val_accuracy: 0.5")]
+    assert attempt_of(*run).series["val_accuracy"].since_best == 2
+
+
 def test_headings_that_start_over_begin_an_attempt():
     run = [line for n in (1, 2, 3) for line in (f"Epoch {n}/3", f"9/9 - 1s - 5ms/step - loss: 0.{n}")]
     attempt = attempt_of(*run, *run[:2])
@@ -118,7 +156,7 @@ def test_ranks_and_redraws_make_one_reading():
     ranks = attempt_of(*(f"[rank{r}]: step {n} loss 0.{n}{r}" for n in (1, 2) for r in range(4)))
     assert ranks.series["loss"].values == (0.1, 0.2)
     assert attempt_of(*[bar(5, values=", loss=nan")] * 4).series["loss"].count == 1
-    assert attempt_of(*["Epoch 1: train loss = nan"] * 1, *["Epoch 1: F1 = 0.5"] * 4).series["F1"].count == 1
+    assert attempt_of("Epoch 1: train loss = nan", *["Epoch 1: F1 = 0.5"] * 4).series["F1"].count == 1
     stale = attempt_of(*(bar(n, label="Epoch 1: ", values=f", loss=0.{n}, val_acc=0.5") for n in range(1, 9)))
     assert stale.series["val_acc"].count == 1
 

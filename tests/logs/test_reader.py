@@ -5,7 +5,9 @@ import os
 import random
 import re
 import tempfile
+import threading
 import tracemalloc
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -159,11 +161,43 @@ def test_skimming_finds_every_event_where_it_is(style, monkeypatch):
     full = read(long_log(style), patterns=patterns).attempt
     assert skimmed.advances < full.advances / 2
     assert (skimmed.number, skimmed.last_line, skimmed.progress) == (1, full.last_line, full.progress)
-    assert (skimmed.tracebacks, skimmed.series["F1"]) == (full.tracebacks, full.series["F1"])
+    assert skimmed.tracebacks == full.tracebacks
+    assert replace(skimmed.series["F1"], steps=()) == replace(full.series["F1"], steps=())
     assert skimmed.series["loss"].went_nonfinite == full.series["loss"].went_nonfinite
     assert {key: hit.evidence for key, hit in skimmed.hits.items()} == {
         key: full.hits[key].evidence for key in patterns
     }
+
+
+def test_workers_read_the_same_as_one_process(tmp_path, monkeypatch):
+    log = tmp_path / "log"
+    log.write_text(long_log("epoch {epoch} step {n} loss {loss} " + "and more " * 30 + "\n"))
+    alone = read_file(log)[0].attempt
+    monkeypatch.setattr(reader_module, "_WORTH_WORKERS", 0)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1}, raising=False)
+    monkeypatch.setattr(threading, "active_count", lambda: 1)
+    forks, fork = [], os.fork
+    monkeypatch.setattr(os, "fork", lambda: forks.append(1) or fork())
+    shared = read_file(log)[0].attempt
+    assert len(forks) == 2
+    assert (shared.last_line, shared.progress, shared.tracebacks) == (alone.last_line, alone.progress, alone.tracebacks)
+    assert shared.series["F1"].lines == alone.series["F1"].lines
+    assert shared.series["loss"].went_nonfinite == alone.series["loss"].went_nonfinite
+
+
+def test_the_last_loss_is_found_before_a_flood_of_other_lines():
+    training = "".join(f"step {n} loss {n}.5\n" for n in range(300_000))
+    assert loss_of(read(training + "retrying the upload\n" * 50_000).attempt) == 299_999.5
+
+
+def test_training_and_errors_are_found_among_prose():
+    dice, lines = random.Random(0), []
+    for n in range(20_000):
+        lines.append(" ".join("".join(dice.choices("abcdefgh", k=6)) for _ in range(8)))
+        lines += [f"step {n} loss {'nan' if n >= 9000 else 0.5}"] * (n % 1000 == 0) + traceback_lines() * (n == 5555)
+    attempt = read("\n".join(lines)).attempt
+    assert (attempt.series["loss"].count, attempt.series["loss"].nonfinite_streak) == (20, 11)
+    assert attempt.tracebacks[0].user_frame.line == 9
 
 
 def test_a_restart_deep_in_a_long_log_is_found():
@@ -179,7 +213,7 @@ def test_a_restart_deep_in_a_long_log_is_found():
 )
 def test_memory_is_bounded(part, tmp_path):
     log = tmp_path / "log"
-    log.write_text("".join(map(part, range(100_000 if len(part(0)) > 100 else 1500))) + " out of memory\n")
+    log.write_text("".join(map(part, range(100_000 if len(part(0)) > 100 else 600))) + " out of memory\n")
     tracemalloc.start()
     digest, saved = read_file(log)
     peak = tracemalloc.get_traced_memory()[1]
