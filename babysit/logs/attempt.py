@@ -12,6 +12,7 @@ from babysit.model.log import Attempt, EarlierAttempt, Evidence, Hit, Progress
 
 _EARLIER_POINTS = 30
 _STRAGGLERS = 2
+_BUFFERED_LINES = 500
 _FOLLOWING_LINES = 8
 _OF_A_START = ("resumed", "run_dir", "batch_size", "wandb")
 
@@ -43,6 +44,7 @@ class AttemptState:
     failed: bool = False  # there was a traceback
     redraws: int = 0  # frames that a closing bar may still draw
     stragglers: int = 0  # readings that other ranks may still print
+    flushing: int = 0  # lines that other ranks may yet flush from their buffers as they die
 
     def take_hit(self, key: str, groups: dict[str, str | None], evidence: Evidence) -> None:
         before, advances = self.hits.get(key, (None, -1))
@@ -77,14 +79,15 @@ class AttemptState:
         if not self.alarmed:
             self.redraws = 1
         if ranked and traceback and not self.failed:
-            self.stragglers = _STRAGGLERS
+            self.stragglers, self.flushing = _STRAGGLERS, _BUFFERED_LINES
         self.alarmed, self.failed = True, self.failed or traceback
 
     def advance(self, evidence: Evidence, on_bar: bool) -> None:
         """Training moved, unless this is only the last breath of a job that has just failed or ended."""
         self.activity += 1
-        if self.stragglers or (on_bar and self.redraws):
+        if self.stragglers or self.flushing or (on_bar and self.redraws):
             self.stragglers, self.redraws = max(self.stragglers - 1, 0), 0
+            self.flushing = max(self.flushing - 1, 0)
             if self.advances:
                 return
             # A bar that is drawn only on closing still shows that there was training, before the end.

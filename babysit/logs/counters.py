@@ -27,7 +27,7 @@ _NOT_NOW = (
 )
 # Counters that only their place explains.
 _UNNAMED = (
-    r"(?i:train\w*:? *)?\[ *(?P<epoch>\d+)(?: */ *(?P<epochs>\d+))?(?:\] ?\[|, +) *(?P<batch>\d+)(?: */ *"
+    r"(?i:train\w* ?:? *)?\[ *(?P<epoch>\d+)(?: */ *(?P<epochs>\d+))?(?:\] ?\[|, +) *(?P<batch>\d+)(?: */ *"
     r"(?P<batches>\d+))?\]",
     r"(?i:train\w*):? +(?P<epoch>\d+) \[ *(?P<batch>\d+)/(?P<batches>\d+)",
     r"(?P<epoch>\d+)[ \t]+(?P<batch>\d+)[ \t]+(?=[A-Za-z])",

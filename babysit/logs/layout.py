@@ -134,6 +134,7 @@ class Layouts:
             trains=trains,
             says_training=bool(TRAINING.intersection(words_of(line[begin : begin + 200]))),
             evaluates=not trains and (is_evaluation(line, begin, label_end) or (scored and not bar)),
+            heads_evaluation=bool(counters) and not (values or bar) and is_evaluation(line, begin, label_end),
             may_be_setting=bool(re.fullmatch(r"\W*([a-z_]+|[A-Z_]+)['\"]?\s*[:=|]\s*[\d.]+\W*", line[begin:])),
         )
 

@@ -151,7 +151,7 @@ class Odometer:
         if bar is None or bar.total != frame.total:
             self.bar = Dial(frame.at, frame.total, frame.at, self.epoch, trusted=trusted)
             return frame.at > 0
-        moved = frame.at > bar.at or (frame.at > 0 and bar.epoch != self.epoch and frame.at != bar.at)
+        moved = frame.at > bar.at or (frame.at > 0 and bar.epoch != self.epoch and (trains or frame.at != bar.at))
         if frame.at < bar.at and not self.fractional:
             bar.scope, moved = "epoch", frame.at > 0
         elif frame.at > bar.at > 0:

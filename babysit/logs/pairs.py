@@ -44,7 +44,7 @@ class Pair(NamedTuple):
 
 def find_pairs(line: str, begin: int) -> Iterator[Pair]:
     """A name after a word such as `Validation:` gets that word in front, so that it is a series of its own."""
-    phases = _phases(line, begin)
+    phases, names = _phases(line, begin), set()
     for pair in _matches(line, begin):
         assigned = bool(pair["link"].strip(" \t."))
         if not assigned and line[pair.end() : pair.end() + 1] in (":", "="):
@@ -57,7 +57,9 @@ def find_pairs(line: str, begin: int) -> Iterator[Pair]:
         if name.lower() in _PHASES and name != "learn" and "." in pair["value"]:
             name = f"{name} {_quantity_before(line[begin : name_at[0]], line[pair.end() :])}"
         elif not _PHASES.intersection(words_of(name)):
-            name = _in_phase(name, _phase_of(pair, name_at[0], phases))
+            phased = _in_phase(name, _phase_of(pair, name_at[0], phases))
+            name = name if phased.lower() in names else phased  # as in `Val loss: 0.9, loss: 0.7`
+        names.add(name.lower())
         yield Pair(name, name_at, pair.span("value"), assigned)
 
 

@@ -1,6 +1,7 @@
 """Reads a log, and on later calls only what was added to it."""
 
 import codecs
+import copy
 import os
 import pickle
 import re
@@ -9,7 +10,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar, cast
 
 from babysit.logs.decoding import BLOCK, GZIP, blocks_of, encoding_of, open_log, text_of
 from babysit.logs.layout import Layouts
@@ -24,7 +25,9 @@ from babysit.model.log import Digest
 if TYPE_CHECKING:
     from babysit.logs.skim import Picks, Skimmer
 
-_VERSION = 2
+State = TypeVar("State")
+
+_VERSION = 3
 _BLOCKS_IN_FULL = 3  # any more new text than this is skimmed
 _TAIL = 48_000  # bytes at the end, which never are
 _WORTH_WORKERS = 32_000_000
@@ -88,6 +91,17 @@ class LogReader:
     def read_stream(self, name: str, stream: BinaryIO) -> Digest:
         return self._consume(name, _File(), blocks_of(name, stream, stream.read(BLOCK)))
 
+    def feed(self, name: str, lines: bytes) -> Digest:
+        """Reads on, for a caller that hands a log over in parts. Each part ends with a whole line."""
+        file = self._cursor.files.setdefault(name, _File())
+        return self._consume(name, file, (lines[at : at + BLOCK] for at in range(0, len(lines), BLOCK)))
+
+    def fork(self) -> "LogReader":
+        """A reader that has read what this one has, and goes on apart from it."""
+        twin = copy.copy(self)
+        twin._cursor = _copy_of(self._cursor)
+        return twin
+
     def _read_file(self, name: str, stream: BinaryIO) -> Digest:
         # Taken out while it is read, so that an error half-way leaves no half-updated state behind.
         file = self._cursor.files.pop(name)
@@ -148,7 +162,7 @@ class LogReader:
         """The last line counts, but is read again once it is whole, so it goes into a copy."""
         story = file.story
         if text := text_of(unfinished).rstrip("\r"):
-            story = pickle.loads(pickle.dumps(story))
+            story = _copy_of(story)
             narrator = Narrator(story, name, self._patterns, self._layouts)
             *frames, last = text.split("\r")
             _narrate(narrator, "\r".join(frames).encode(), file.line)
@@ -229,6 +243,11 @@ def _readable(line: str, story: Story) -> int:
 def _ends_in_training(digest: Digest) -> bool:
     advance = digest.attempt.last_advance
     return advance is not None and digest.attempt.last_line - (advance.line or 0) < 20
+
+
+def _copy_of(state: State) -> State:
+    """Much faster than `copy.deepcopy`."""
+    return cast(State, pickle.loads(pickle.dumps(state)))
 
 
 def _checksum(stream: BinaryIO, offset: int) -> int:

@@ -124,6 +124,9 @@ class Narrator:
                 layout = self._layouts.of(text)
         under_bar = story.under_bar and text.startswith(_WRAPPED) and not layout.bar
         story.under_bar = under_bar or layout.bar is not None
+        # PyTorch labels a traceback with its rank only if it is fatal; a launcher labels training lines too.
+        if attempt.flushing and (rank is not None) == layout.trains and layout.bar is None:
+            attempt.flushing = 0
         attempt.under_heading = _HEADING_LINES if layout.heads_evaluation else max(attempt.under_heading - 1, 0)
         if layout.values or layout.counters or layout.bar:
             counts, frame = counts_of(text, layout), frame_of(text, layout)
@@ -142,11 +145,11 @@ class Narrator:
         attempt = story.attempt
         trains = is_training(attempt, line)
         if trains or (line.frame and line.frame.purpose == "training" and not line.layout.evaluates):
-            interrupted = attempt.failed or attempt.just_said("resumed") or attempt.just_said("finished")
-            move = attempt.odometer.goes_back(
-                line.counts, line.layout.kind, interrupted and not attempt.stragglers, line.skipped
-            )
-            if move == "stale":
+            stopped = attempt.failed or (attempt.alarmed and not story.ranked) or attempt.just_said("finished")
+            interrupted = stopped or attempt.just_said("resumed")
+            move = attempt.odometer.goes_back(line.counts, line.layout.kind, interrupted, line.skipped)
+            if move == "stale" or (move == "back" and attempt.flushing):
+                attempt.flushing = max(attempt.flushing - 1, 0)
                 return
             if move == "back":
                 announced = attempt.odometer.announced
@@ -207,9 +210,7 @@ def _starts_over(attempt: AttemptState, frame: Frame) -> bool:
     bar = attempt.odometer.bar
     if bar is None or not (attempt.odometer.fractional and bar.trusted and frame.purpose == "unnamed"):
         return False
-    return (
-        frame.at == 0 < bar.at != bar.total and frame.total == bar.total and attempt.failed and not attempt.stragglers
-    )
+    return frame.at == 0 < bar.at != bar.total and frame.total == bar.total and attempt.failed and not attempt.flushing
 
 
 def _rank(text: str, layout: Layout) -> str | None:

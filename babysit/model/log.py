@@ -78,7 +78,8 @@ class Frame:
     @property
     def is_users(self) -> bool:
         library = ("site-packages", "dist-packages", "/lib/python", "\\lib\\", "<frozen", "<string>")
-        return not any(part in self.file for part in library)
+        generated = ("torchinductor_", "/.triton/", "<eval_with_key>")
+        return not any(part in self.file for part in library + generated)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,6 +110,7 @@ class Attempt:
     first_progress: Progress = Progress()  # where training stood when it was first seen
     advances: int = 0  # grows whenever training is seen to advance
     activity: int = 0  # grows with `advances`, and whenever any other bar or an evaluation moves
+    filed_at: float | None = None  # when a metric file last gained a training loss, by the wall clock
     last_advance: Evidence | None = None
     series: dict[str, Series] = field(default_factory=dict)
     train_loss_name: str | None = None

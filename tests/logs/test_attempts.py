@@ -41,6 +41,14 @@ def test_other_ranks_may_print_a_last_step_after_a_fatal_error():
     assert attempt_of(*failed, *steps(6, 9, prefix="[rank0]: ")).hits["oom"].trained_after
 
 
+@pytest.mark.parametrize("first", [1, 21])
+def test_a_dying_rank_may_flush_its_buffer(first):
+    failed = [*steps(1, 20), *traceback_lines(prefix="[rank1]: ")]
+    assert not attempt_of(*failed, *steps(first, first + 15)).hits["oom"].trained_after
+    restarted = attempt_of(*failed, "Restarting the worker group", *steps(first, first + 15))
+    assert restarted.number == 2 or restarted.hits["oom"].trained_after
+
+
 def test_an_error_followed_by_training_was_handled():
     assert attempt_of(*steps(1, 5), *traceback_lines(), *steps(6, 6)).tracebacks[0].trained_after
     assert attempt_of(bar(1), "out of memory, skipping", bar(2), bar(3)).hits["oom"].trained_after
