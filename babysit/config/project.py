@@ -1,12 +1,15 @@
 """A project's config, rules and playbooks, with its overrides applied."""
 
+import os
 import re
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
-from babysit.config.yamlfile import Document, read_document
+from babysit.config.document import Document
+from babysit.config.precompiled import precompiled
 from babysit.model.codec import KeyPath
 from babysit.model.config import Config
 from babysit.model.errors import suggest
@@ -49,19 +52,20 @@ def bundled(name: str) -> Path:
 def load_project(root: Path, extra_rules: Sequence[Path] = ()) -> Project:
     """`extra_rules` are files or folders to load besides those that the config names."""
     path = next((root / name for name in CONFIG_NAMES if (root / name).exists()), None)
-    document = read_document(path) if path else Document(root / CONFIG_NAMES[0], None, {})
-    config = document.as_a(Config)
+    document = Document(path or root / CONFIG_NAMES[0])
+    config = document.as_a(Config) if path else Config()
     rule_dirs = [*_folders(root, document, "rule_dirs", config.rule_dirs), *extra_rules]
     playbook_dirs = _folders(root, document, "playbook_dirs", config.playbook_dirs)
-    rules, rule_files = _load_all(Rule, [bundled("rules"), *rule_dirs])
-    playbooks, playbook_files = _load_all(Playbook, [bundled("playbooks"), *playbook_dirs])
+    rules, rule_files = _load_all(Rule, "rules", rule_dirs)
+    playbooks, playbook_files = _load_all(Playbook, "playbooks", playbook_dirs)
     _check_runs(document, config)
     _override_rules(document, config, rules, playbooks)
     _override_playbooks(document, config, playbooks)
     own_dirs = rule_dirs + playbook_dirs
-    loaded = [file.path for file in (*rule_files.values(), *playbook_files.values())]
-    own = [file for file in loaded if any(file.is_relative_to(folder) for folder in own_dirs)]
-    return Project(root, config, rules, playbooks, rule_files, playbook_files, (document.path, *own_dirs, *own))
+    own = [path for folder in own_dirs for path in _yaml_files(folder)]
+    return Project(
+        root, config, rules, playbooks, rule_files, playbook_files, (document.path, *own_dirs, *map(Path, own))
+    )
 
 
 def _folders(root: Path, document: Document, key: str, names: tuple[str, ...]) -> list[Path]:
@@ -72,23 +76,45 @@ def _folders(root: Path, document: Document, key: str, names: tuple[str, ...]) -
     return folders
 
 
-def _load_all(cls: type[Definition], folders: list[Path]) -> tuple[dict[str, Definition], dict[str, Document]]:
+def bundled_files(name: str) -> list[str]:
+    return _yaml_files(bundled(name))
+
+
+def bundled_definitions(cls: type[Definition], name: str) -> dict[str, tuple[Definition, str]]:
+    """By id, with the file of each."""
+    files: list[str] = bundled_files(name)
+    model = str(sys.modules[cls.__module__].__file__)
+    return precompiled(name, [*files, model], lambda: _load(cls, files)) or _load(cls, files)
+
+
+def _yaml_files(place: Path) -> list[str]:
+    files = [os.path.join(folder, name) for folder, _, names in os.walk(place) for name in names if name[0] != "."]
+    wanted = (file for file in files if file.endswith((".yaml", ".yml")) and os.path.basename(file) not in CONFIG_NAMES)
+    return sorted(wanted) if place.is_dir() else [str(place)]
+
+
+def _load_all(
+    cls: type[Definition], name: str, folders: list[Path]
+) -> tuple[dict[str, Definition], dict[str, Document]]:
     """A later folder replaces an earlier one's definition of the same id."""
-    definitions: dict[str, Definition] = {}
-    files: dict[str, Document] = {}
+    loaded = bundled_definitions(cls, name)
     for folder in folders:
-        seen: dict[str, Path] = {}
-        found = folder.rglob("[!.]*.y*ml") if folder.is_dir() else [folder]
-        for path in sorted(path for path in found if path.name not in CONFIG_NAMES):
-            document = read_document(path)
-            definition = document.as_a(cls)
-            if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,79}", definition.id):
-                raise document.error(("id",), "an id is made of letters, digits and hyphens, such as loss-nan")
-            if definition.id in seen:
-                raise document.error(("id",), f"id '{definition.id}' is already used by {seen[definition.id]}")
-            seen[definition.id] = path
-            definitions[definition.id], files[definition.id] = definition, document
-    return definitions, files
+        loaded |= _load(cls, _yaml_files(folder))
+    definitions = {key: definition for key, (definition, _) in loaded.items()}
+    return definitions, {key: Document(Path(file)) for key, (_, file) in loaded.items()}
+
+
+def _load(cls: type[Definition], files: list[str]) -> dict[str, tuple[Definition, str]]:
+    loaded: dict[str, tuple[Definition, str]] = {}
+    for file in files:
+        document = Document(Path(file))
+        definition = document.as_a(cls)
+        if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,79}", definition.id):
+            raise document.error(("id",), "an id is made of letters, digits and hyphens, such as loss-nan")
+        if definition.id in loaded:
+            raise document.error(("id",), f"id '{definition.id}' is already used by {loaded[definition.id][1]}")
+        loaded[definition.id] = definition, file
+    return loaded
 
 
 def _check_runs(document: Document, config: Config) -> None:

@@ -2,18 +2,14 @@
 
 import codecs
 import re
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 
-from babysit.model.codec import KeyPath, ShapeError, decode
+from babysit.model.codec import KeyPath
 from babysit.model.errors import BabysitError
 
-T = TypeVar("T")
-
-FORMAT_VERSION = 1
 MAX_BYTES = 1 << 20
 MAX_NODES = 50_000
 MAX_DEPTH = 40
@@ -25,28 +21,7 @@ _INTEGER = re.compile(r"[-+]?\d[\d_]{0,30}")
 _DECIMAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
-@dataclass(frozen=True)
-class Document:
-    path: Path
-    data: Any
-    lines: dict[KeyPath, int]
-
-    def error(self, keys: KeyPath, problem: str) -> BabysitError:
-        while keys and keys not in self.lines:
-            keys = keys[:-1]
-        return BabysitError(f"{self.path}:{self.lines.get(keys, 1)}: {problem}")
-
-    def as_a(self, cls: type[T]) -> T:
-        version = self.data.get("version", 1) if isinstance(self.data, dict) else 1
-        if isinstance(version, int) and version > FORMAT_VERSION:
-            raise self.error(("version",), f"format version {version} needs a newer babysit")
-        try:
-            return decode(cls, self.data)
-        except ShapeError as problem:
-            raise self.error(problem.path, str(problem)) from None
-
-
-def read_document(path: Path) -> Document:
+def read_yaml(path: Path) -> tuple[Any, dict[KeyPath, int]]:
     text = _read_text(path)
     try:
         _refuse_deep_nesting(path, text)
@@ -61,7 +36,7 @@ def read_document(path: Path) -> Document:
     except yaml.YAMLError as problem:
         raise BabysitError(f"{path}:1: not valid YAML: {str(problem).splitlines()[0]}") from None
     builder = _Builder(path)
-    return Document(path, builder.build(root, ()) if root else None, builder.lines)
+    return builder.build(root, ()) if root else None, builder.lines
 
 
 def _read_text(path: Path) -> str:

@@ -1,16 +1,23 @@
 """Sandboxed Jinja expressions and templates. Values are data: nothing that they hold is evaluated again."""
 
 import dataclasses
+import marshal
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from jinja2 import StrictUndefined, Template, UndefinedError
+import jinja2
+from jinja2 import StrictUndefined, Template, TemplateSyntaxError, UndefinedError
 from jinja2.environment import TemplateExpression
 
+from babysit.config.precompiled import precompiled
+from babysit.config.project import bundled_definitions, bundled_files
+from babysit.engine import bounds
 from babysit.engine.bounds import BoundedSandbox, sized, within_time
 from babysit.engine.functions import FILTERS, TESTS
+from babysit.model.rule import Rule
 
 
 class MissingData(Exception):
@@ -41,14 +48,37 @@ SANDBOX.filters.update(FILTERS)
 SANDBOX.tests.update(TESTS)
 
 
+def _as_template(expression: str) -> str:
+    return f"{{% set result = ({expression}\n) %}}"
+
+
+def _compile_bundled() -> dict[str, bytes]:
+    rules = [rule for rule, _ in bundled_definitions(Rule, "rules").values()]
+    sources = {_as_template(expression) for rule in rules for expression in rule.expressions.values()}
+    sources |= {text for rule in rules for text in (rule.message, rule.advice) if text}
+    compiled = {}
+    for source in sources:
+        with suppress(TemplateSyntaxError):  # that rule alone fails, when it is evaluated
+            compiled[source] = marshal.dumps(SANDBOX.compile(source))
+    return compiled
+
+
 @cache
-def _expression(source: str) -> TemplateExpression:
-    return SANDBOX.compile_expression(source, undefined_to_none=False)
+def _bundled_code() -> dict[str, bytes]:
+    code = [__file__, bounds.__file__, jinja2.__file__]
+    return precompiled("expressions", [*bundled_files("rules"), *code], _compile_bundled) or {}
 
 
 @cache
 def _template(source: str) -> Template:
+    if code := _bundled_code().get(source):
+        return Template.from_code(SANDBOX, marshal.loads(code), SANDBOX.globals)
     return SANDBOX.from_string(source)
+
+
+@cache
+def _expression(source: str) -> TemplateExpression:
+    return TemplateExpression(_template(_as_template(source)), undefined_to_none=False)
 
 
 def evaluate(source: str | float, names: Mapping[str, Any]) -> Any:

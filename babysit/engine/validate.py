@@ -7,8 +7,8 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 from jinja2 import TemplateSyntaxError, meta, nodes
 
+from babysit.config.document import Document
 from babysit.config.project import NO_PLAYBOOK, Project
-from babysit.config.yamlfile import Document
 from babysit.engine.expressions import SANDBOX
 from babysit.model.codec import KeyPath
 from babysit.model.errors import suggest
@@ -55,18 +55,7 @@ def _validate_rule(project: Project, rule: Rule, document: Document) -> None:
     for clue, patterns in rule.clues.items():
         for pattern in patterns:
             _groups(document, ("clues", clue), pattern)
-    expressions: list[tuple[KeyPath, object]] = [
-        (("when",), rule.when),
-        (("or_when",), rule.or_when),
-        (("only_if",), rule.only_if),
-        (("cause",), rule.cause),
-        (("each",), rule.each),
-        (("soften",), rule.soften),
-        *((("let", name), source) for name, source in rule.let.items()),
-        *((("needs", at), source) for at, source in enumerate(rule.needs)),
-        *((("evidence", at), source) for at, source in enumerate(rule.evidence)),
-    ]
-    for keys, source in expressions:
+    for keys, source in rule.expressions.items():
         _check_template(document, keys, _as_template(source), names, rule.params)
     for key, text in (("message", rule.message), ("advice", rule.advice)):
         _check_template(document, (key,), text or "", names, rule.params)

@@ -53,3 +53,16 @@ class Rule:
     description: str = ""
     references: tuple[str, ...] = ()
     tests: tuple[RuleTest, ...] = ()
+
+    @property
+    def expressions(self) -> dict[tuple[str | int, ...], str]:
+        """By where each stands in the file."""
+        single = {(key,): getattr(self, key) for key in ("only_if", "each", "or_when", "when", "soften", "cause")}
+        listed = {(key, at): source for key in ("needs", "evidence") for at, source in enumerate(getattr(self, key))}
+        named = {("let", name): source for name, source in self.let.items()}
+        return {
+            keys: source
+            for group in (single, named, listed)
+            for keys, source in group.items()
+            if isinstance(source, str)
+        }

@@ -7,8 +7,8 @@ from jsonschema import Draft202012Validator
 import babysit
 from babysit.agent.schema import FILES, KINDS, schema_for
 from babysit.cli.schema import command
+from babysit.config.document import Document
 from babysit.config.project import bundled
-from babysit.config.yamlfile import read_document
 from babysit.model.codec import ShapeError, decode
 from babysit.model.report import Report
 from babysit.report.data import report_data
@@ -32,7 +32,7 @@ def test_with_no_argument_all_are_there():
 def test_every_shipped_file_is_valid(kind):
     validator, files = Draft202012Validator(schema_for(kind)), list(bundled(f"{kind}s").rglob("*.yaml"))
     assert files
-    assert [file.name for file in files if not validator.is_valid(read_document(file).data)] == []
+    assert [file.name for file in files if not validator.is_valid(Document(file).data)] == []
 
 
 RULE = {"id": "x", "severity": "info", "message": "m"}
