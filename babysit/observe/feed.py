@@ -1,32 +1,23 @@
 """One metric file while it is being read: its rows become series and progress."""
 
+import math
 import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
-from pathlib import Path
 from typing import BinaryIO
 
-from babysit.logs.fields import loss_rank, rises, role_of, words_of
+from babysit.logs.fields import rises, role_of, words_of
 from babysit.logs.pace import Pace
 from babysit.logs.tally import Tally
 from babysit.metricfiles.reader import Cursor, open_regular, read_rows
 from babysit.metricfiles.rows import Row, is_evaluation
 from babysit.model.config import Reading
 from babysit.model.log import Attempt, Evidence, Hit, Progress, Role
-from babysit.model.units import format_number
+from babysit.observe.columns import evidence_of, holds_evaluations, is_train_loss, precedence, split
 
 _MOST_SERIES = 64
 _MOST_OTHER_SERIES = 16
-_SHOWN_VALUES = 8
-
-# In order of preference, without punctuation or a prefix such as `train/`.
-_STEPS = ("globalstep", "step", "optimizerstep", "numupdates", "update", "iteration", "iter", "itr", "it")
-_EPOCHS = ("epoch", "currentepoch", "ep")
-_MAX_STEPS = ("maxsteps", "totalsteps", "maxiters")
-_MAX_EPOCHS = ("maxepochs", "numtrainepochs", "numepochs", "totalepochs")
-_COUNTERS = frozenset((*_STEPS, *_EPOCHS, *_MAX_STEPS, *_MAX_EPOCHS))
 
 
 @dataclass(frozen=True)
@@ -73,6 +64,12 @@ class Feed:
     def is_counted(self) -> bool:
         return self.course.progress.step is not None or self.course.progress.epoch is not None
 
+    @property
+    def may_be_an_old_nan(self) -> bool:
+        """Transformers logs 0 in place of NaN."""
+        loss = self.course.tallies.get(self.course.loss_name or "")
+        return self.in_doubt and loss is not None and not 0 < abs(loss.values[-1]) < math.inf
+
     def refresh(self, lens: Lens) -> None:
         """Opens the file only if it has changed."""
         status = os.stat(self.path)
@@ -90,7 +87,7 @@ class Feed:
         if batch.from_start:
             self.course, self.advances = Course(), 0
             rows = _after_inherited(rows, lens)
-        evaluates = _holds_evaluations(self.path)
+        evaluates = holds_evaluations(self.path)
         for row in rows:
             if row.launched:
                 self.course = Course()
@@ -120,7 +117,7 @@ class Feed:
             last_advance=course.last_advance,
             series=series,
             train_loss_name=course.loss_name,
-            eval_loss_name=min(evaluations, key=lambda name: (series[name].count < 2, _precedence(name)), default=None),
+            eval_loss_name=min(evaluations, key=lambda name: (series[name].count < 2, precedence(name)), default=None),
             markers={"finished": Hit(evidence=course.finished)} if course.finished else {},
             pace=course.pace.points(),
             pace_unit="epoch" if progress.step is None else "step",
@@ -129,12 +126,12 @@ class Feed:
 
     def _take(self, row: Row, lens: Lens, phase: str | None) -> tuple[bool, bool]:
         """Whether the row holds the training loss, and whether it follows on from the rows before it."""
-        at, values, on_axis = _split(row, lens.reading, phase)
+        at, values, on_axis = split(row, lens.reading, phase)
         course = self.course
-        if any(_bare(name) == "runtime" and name.startswith("train") for name in values):
-            # Transformers' summary, whose `train_loss` is the mean of the whole run.
-            course.finished = _evidence(lens.name, row, at, values)
-            values = {}
+        # Transformers' summary, whose `train_loss` is the mean of the whole run.
+        is_summary = "train_samples_per_second" in values or "train/train_samples_per_second" in values
+        if is_summary:
+            values = {name: value for name, value in values.items() if not re.match("(train/)?train_", name)}
         loss_name = _main_loss(course, values, lens.reading)
         counted = at.step is not None or at.epoch is not None
         if loss_name and course.trained_to not in (None, Progress()) and not counted:
@@ -142,7 +139,7 @@ class Feed:
         behind = _is_behind(at, course.trained_to or Progress())
         if loss_name and behind and loss_name == course.loss_name:
             course = self.course = Course()
-        evidence = _evidence(lens.name, row, at, values)
+        evidence = evidence_of(lens.name, row, at, values)
         if loss_name:
             self._train(row, at, loss_name, evidence)
         elif not behind and not (on_axis and course.loss_name):
@@ -155,6 +152,8 @@ class Feed:
         for name, value in values.items():
             if tally := course.tallies.get(name) or _new_tally(course, name, lens.reading):
                 tally.add(value, at.step, epoch, evidence)
+        if is_summary:
+            course.finished = evidence
         return loss_name is not None, counted and not behind
 
     def _train(self, row: Row, at: Progress, loss_name: str, evidence: Evidence) -> None:
@@ -173,46 +172,13 @@ class Feed:
         self.trained_at, self.timed = row.time or self.written, row.time is not None
 
 
-def _split(row: Row, reading: Reading, phase: str | None) -> tuple[Progress, dict[str, float], bool]:
-    """A row's counters, its other values, and whether the step is only the one that it was filed under."""
-    counters: dict[str, float] = {}
-    values: dict[str, float] = {}
-    axis_is_epoch = False
-    for name, value in row.values.items():
-        kind = "globalstep" if name == reading.step else "epoch" if name == reading.epoch else _bare(name)
-        if name in reading.ignore:
-            continue
-        if kind not in _COUNTERS:
-            if row.axis is not None and name.startswith("epoch_") and role_of(name[6:]) != "other":
-                name, axis_is_epoch = name[6:], True  # as Keras files them
-            values[f"{phase}/{name}" if phase and not any(map(is_evaluation, words_of(name))) else name] = value
-        elif 0 <= value < 1e18 and (kind not in counters or name in (reading.step, reading.epoch)):
-            counters[kind] = value
-    step, epoch, max_steps, max_epochs = (
-        next((counters[kind] for kind in kinds if kind in counters), None) if counters else None
-        for kinds in (_STEPS, _EPOCHS, _MAX_STEPS, _MAX_EPOCHS)
-    )
-    on_axis = step is None and epoch is None and row.axis is not None
-    if (row.axis is not None and axis_is_epoch) or (step is None and row.axis is not None and reading.epoch == "step"):
-        epoch = row.axis
-    elif step is None:
-        step = row.axis
-    at = Progress(
-        step=None if step is None else int(step),
-        epoch=int(epoch) if epoch is not None and epoch == int(epoch) else epoch,
-        max_steps=int(max_steps) if max_steps else None,
-        max_epochs=max_epochs or None,
-    )
-    return at, values, on_axis
-
-
 def _main_loss(course: Course, values: dict[str, float], reading: Reading) -> str | None:
     """The name under which a row holds the training loss. A total displaces a part, and a step's loss a mean."""
     if reading.train_loss in values or (reading.train_loss and course.loss_name == reading.train_loss):
         return reading.train_loss if reading.train_loss in values else None
-    names = [name for name in values if name != reading.eval_loss and _is_train_loss(name)]
-    best = min(names, key=_precedence, default=None)
-    if best and course.loss_name and _precedence(best) >= _precedence(course.loss_name):
+    names = [name for name in values if name != reading.eval_loss and is_train_loss(name)]
+    best = min(names, key=precedence, default=None)
+    if best and course.loss_name and precedence(best) >= precedence(course.loss_name):
         return course.loss_name if course.loss_name in values else None
     return best
 
@@ -258,48 +224,7 @@ def _after_inherited(rows: list[Row], lens: Lens) -> list[Row]:
     inherited = set(lens.inherited)
     for index in reversed(range(len(rows) if inherited else 0)):
         if rows[index].time is None:
-            at, values, _ = _split(rows[index], lens.reading, None)
-            if any((at.step, value) in inherited for name, value in values.items() if _is_train_loss(name)):
+            at, values, _ = split(rows[index], lens.reading, None)
+            if any((at.step, value) in inherited for name, value in values.items() if is_train_loss(name)):
                 return rows[index + 1 :]
     return rows
-
-
-def _evidence(file: str, row: Row, at: Progress, values: dict[str, float]) -> Evidence:
-    names = sorted(values, key=lambda name: role_of(name) in ("other", "metric"))[:_SHOWN_VALUES]
-    pairs = [("epoch", at.epoch), ("step", at.step), *((name, values[name]) for name in names)]
-    text = " ".join(
-        f"{name}={value if isinstance(value, int) else format_number(value)}"
-        for name, value in pairs
-        if value is not None
-    )
-    return Evidence(file=file, line=row.line, text=text)
-
-
-def _holds_evaluations(path: str) -> bool:
-    """Keras and `add_scalars` write train/ and validation/ side by side, and scripts write train.csv and val.csv."""
-    file = Path(path)
-    for part in (file, file.parent):
-        pieces = re.split(r"([^A-Za-z]+)", part.name)
-        for at in (at for at, piece in enumerate(pieces) if is_evaluation(piece)):
-            twins = ("".join([*pieces[:at], word, *pieces[at + 1 :]]) for word in ("train", "training", "Train"))
-            if any(os.path.exists(part.with_name(twin)) for twin in twins):
-                return True
-    return False
-
-
-@lru_cache(maxsize=1024)
-def _bare(name: str) -> str:
-    words = re.findall(r"[a-z]+|\d+", name.lower())
-    while len(words) > 1 and words[0] in ("train", "trainer", "training", "progress"):
-        words = words[1:]
-    return "".join(words)
-
-
-def _is_train_loss(name: str) -> bool:
-    return role_of(name) == "train_loss"
-
-
-def _precedence(name: str) -> tuple[int, bool]:
-    """Lowest for the loss that stands for the whole model and is logged most often."""
-    rank = loss_rank(name)
-    return 9 if rank is None else rank, not {"epoch", "avg", "mean", "test"}.isdisjoint(words_of(name))

@@ -29,7 +29,8 @@ class Feeds:
     since: float | None = None  # when the attempt began; None for a job that nobody saw
     files: dict[str, Feed] = field(default_factory=dict)  # every trainer_state.json has the same key
     certain: list[str] = field(default_factory=list)  # keys that no other run can have written
-    foreign: list[str] = field(default_factory=list)  # paths that another run may have written
+    # Paths that another run may have written; once no other is about, with when they had last been written then.
+    foreign: dict[str, float | None] = field(default_factory=dict)
     old_ends: dict[str, Cursor] = field(default_factory=dict)  # where earlier attempts left off
     inherited: list[tuple[int | None, float]] = field(default_factory=list)
 
@@ -72,10 +73,11 @@ class Feeds:
         made, writer = event_writer(path) or (None, None)
         certain = path in clues.held or writer in clues.job.pids
         if not certain and path not in clues.named:
-            if path in self.foreign or (made and self.since and made < (clues.job.started_at or 0) - 1):
+            if made and made < (clues.job.started_at or 0) - 1:
                 return
-            if (not in_own_folder and not clues.alone) or clues.is_contested(path, writer, in_own_folder):
-                self.foreign = [*self.foreign[-_MOST_REMEMBERED:], path]
+            contested = (not in_own_folder and not clues.alone) or clues.is_contested(path, writer, in_own_folder)
+            if contested or (path in self.foreign and self.foreign[path] in (None, written)):
+                self.foreign = dict([*self.foreign.items(), (path, None if contested else written)][-_MOST_REMEMBERED:])
                 return
         key = _key(path)
         feed = self.files.get(key) or Feed(path, self.old_ends.get(path, Cursor()))

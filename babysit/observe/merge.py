@@ -31,7 +31,9 @@ class Merger:
 
     def merge(self, log: Attempt, log_written: float, feeds: dict[str, Feed], certain: list[str], job: Job) -> Attempt:
         self._date_events(log, log_written)
-        attempts = {key: Attempt() if feed.in_doubt and job.live else feed.freeze() for key, feed in feeds.items()}
+        attempts = {
+            key: Attempt() if feed.may_be_an_old_nan and job.live else feed.freeze() for key, feed in feeds.items()
+        }
         if not attempts:
             return log
         main = self._choose(feeds, attempts)

@@ -141,6 +141,19 @@ def test_with_another_run_about_only_a_runs_own_folder_counts(project):
     assert project.look(alone=False).loss.values == (0.5,)
 
 
+def test_a_file_that_grows_on_after_the_other_run_has_gone_is_this_runs(project):
+    project.write("metrics.csv", "step,loss\n1,0.5\n", at=10)
+    assert (project.look(alone=False).loss, project.look().loss) == (None, None)
+    project.write("metrics.csv", "2,0.4\n", at=20, mode="a")
+    assert project.look().loss.values == (0.5, 0.4)
+
+
+def test_transformers_summary_is_no_loss_even_in_the_last_losss_row(project):
+    summary = {"train/train_samples_per_second": 9.0, "train/train_loss": 0.8}
+    project.write("log.jsonl", json.dumps({"step": 5, "train/loss": 0.5, **summary}) + "\n", at=10)
+    assert [(one.name, one.last) for one in project.look().attempt.with_role("train_loss")] == [("train/loss", 0.5)]
+
+
 def test_open_files_tell_two_copies_of_a_script_apart(project):
     project.write("train.py", "import sys\nfile = open(sys.argv[1], 'a')\nprint(flush=True)\ninput()\n", at=0)
     project.write("runs/a/metrics.csv", "step,loss\n1,0.5\n", at=10)
