@@ -1,4 +1,4 @@
-"""The built-in rules: their own tests, and whole logs. A folder of logs/ is named for its logs' cause (model-labelled)."""
+"""The built-in rules, on their own tests and on whole logs. Each folder of logs/ names a cause (model-labelled)."""
 
 from pathlib import Path
 
