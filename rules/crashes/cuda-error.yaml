@@ -16,7 +16,7 @@ unless:
   - '(?i)out.of.memory|MemoryAllocation|ALLOC_FAILED|CUBLAS_STATUS_NOT_INITIALIZED|busy or unavailable'
 let:
   text: hit.first.text ~ " " ~ hit.evidence.text
-when: hit.following is not matching("^out of memory")
+when: hit.following is not matching("^.{0,40}out of memory")
 cause: 70
 message: >
   A GPU operation failed: {{ (hit.first.text | capture("(Assertion .*|(?:CUDA|HIP|cuDNN) error.*)") or hit.first.text) | truncate(200) }}

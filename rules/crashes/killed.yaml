@@ -3,7 +3,7 @@ id: killed
 severity: critical
 description: The job was killed by SIGKILL. That is often the kernel reclaiming memory, but the log does not prove it.
 match:
-  - '(?:^|[\d\])%]|it/s|s/it)Killed(?:: 9)?$|\b\d+\]?\+? +Killed(?:: 9)?(?:  +\S|$)|^zsh: killed '
+  - '(?:^|[\d\]})%]|it/s|s/it)Killed(?:: 9)?$|\b\d+\]?\+? +Killed(?:: 9)?(?:  +\S|$)|^zsh: killed '
   - 'failed \(exitcode: -9\)|Signal 9 \(SIGKILL\) received|exits with return code = -9\b|terminated with code -9\b'
   - '(?:terminated with signal|died with <Signals\.) ?SIGKILL|task[s]? [\d,-]+: Killed|exited on signal 9\b'
   - '(?:exit(?:ed with)?(?: exit)? (?:code|status)|Exit Code):? +137\b'

@@ -4,7 +4,8 @@ severity: critical
 description: The process crashed outside Python, in a compiled library, so there is no exception to read.
 match:
   - 'Fatal Python error: (?P<kind>Segmentation fault|Aborted|Bus error|Illegal instruction|Floating.point exception)|Windows fatal exception: '
-  - '(?:^|[\d\]] ?|\d  +|task[s]? [\d,-]+: )(?P<kind>Segmentation fault|Aborted|Bus error|Illegal instruction|Floating point exception|Abort trap)(?:: \d+)?(?: *\(core dumped\)|  +\S|$)'
+  - '(?:^|[\d\]] ?|\d  +|task[s]? [\d,-]+: )(?P<kind>Segmentation fault|Aborted|Bus error|Illegal instruction|Floating point exception|Abort trap)(?:: \d+)?(?:  +\S|$)'
+  - '(?P<kind>Segmentation fault|Aborted|Bus error|Illegal instruction|Floating point exception) +\(core dumped\)'
   - '^zsh: (?P<kind>segmentation fault|abort|bus error|illegal hardware instruction) '
   - '(?:failed \(exitcode: |exits with return code = |terminated with code )-(?P<number>4|6|7|8|11)\b|(?:exited on|Caught|interrupted by) signal (?P<signal>4|6|7|8|11)\b'
   - '(?:terminated with signal |died with <Signals\.|\*\*\* )(?P<kind>SIG(?:SEGV|ABRT|BUS|ILL|FPE))'

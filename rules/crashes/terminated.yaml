@@ -9,7 +9,7 @@ match:
   - 'Received (?:1|15|Signals\.SIG(?:TERM|HUP)) death signal|got signal: (?:1|15)\b'
   - '(?:[Rr]eceived|[Cc]aught|Got) (?:signal:? )?(?:SIGTERM|SIGHUP|signal 15)\b|SIGTERM received'
   - 'failed \(exitcode: -(?:1|15)\)|(?:terminated with signal|died with <Signals\.) ?SIG(?:TERM|HUP)|exits with return code = -15'
-  - '^(?:Terminated|Hangup)(?:: \d+)?$|\b\d+ (?:Terminated|Hangup)(?:: \d+)?  +\S|task[s]? [\d,-]+: Terminated'
+  - '(?:^|[\d\]})%])(?:Terminated|Hangup)(?:: \d+)?$|\b\d+ (?:Terminated|Hangup)(?:: \d+)?  +\S|task[s]? [\d,-]+: Terminated'
   - 'TERM_(?:FORCE_)?(?:OWNER|ADMIN): '
 # A script's helpers, ended when it is done with them.
 unless: ['(?:Killed|Terminated|Hangup)  .*\b(?:tensorboard|nvidia-smi|redis-server|Xvfb|sleep|tail|watch|vllm)\b']
