@@ -26,7 +26,7 @@ let:
   error: (uncaught or own or errors) | first | default(none)
   frame: error and error.user_frame
   cut_short: not run.attempt.tracebacks or (run.attempt.tracebacks[-1].evidence.line or 0) < hit.evidence.line
-when: error or cut_short or status
+when: error or status or cut_short and (said or not run.job.live)
 # An exception that the script caught and logged as a warning.
 soften: own and not uncaught and not run.job.exit_code and errors | rejectattr("intro", "matching", "WARNING") | list == []
 cause: 55 if uncaught else 50 if own or said else 20
@@ -95,3 +95,5 @@ tests:
         File "sweep.py", line 9, in objective
       ValueError: depth
     fires: false
+  - {name: the log ends half-way through it, log: &half "Traceback (most recent call last):", says: cut short}
+  - {name: a live job is still writing it, log: *half, run: {job: {state: alive}}, fires: false}

@@ -19,7 +19,7 @@ let:
   scale: clues.overflow.groups.scale | float if by_notice else series and series.last
   fell: >
     clues.overflow and clues.overflow.count >= params.overflows and (not by_notice or clues.overflow.advances_after < 20)
-    or series and series.values | max >= scale * 2 ** params.overflows
+    or series and series.count > 1 and series.values | max > 0 and series.values | max >= scale * 2 ** params.overflows
   collapsed: scale is not none and 0 <= scale <= params.floor and fell and true or false
 when: collapsed or norm and norm.nonfinite_streak >= params.nan_norms and run.loss and run.loss.last is finite and run.loss.last
 evidence: ["(clues.overflow if by_notice else series.latest) if collapsed else norm.went_nonfinite"]

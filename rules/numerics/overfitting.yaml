@@ -6,18 +6,24 @@ description: The evaluation loss keeps rising while the training loss falls. The
 params:
   evaluations: 3
   percent: 2
+  far_percent: 25
 needs: [run.loss, run.eval_loss]
 only_if: run.eval_loss.since_best >= params.evaluations and not run.trials
 let:
   rises: run.eval_loss.values | rises_in_a_row
   train: run.loss.by_epoch if run.loss.by_epoch | length > rises else run.loss.values
+  best: run.eval_loss.best
+  # Far above its best, one dip does not end it.
+  far_off: >
+    not run.completed and run.eval_loss.since_best >= 2 * params.evaluations and train[-1] < train[0]
+    and run.eval_loss.values[-(params.evaluations | int):] | min > best + (best | abs) * params.far_percent / 100
 when: >
-  rises >= params.evaluations and train | length > rises and train[-1] < train[-rises - 1]
-  and run.eval_loss.last > run.eval_loss.best + (run.eval_loss.best | abs) * params.percent / 100
+  far_off or rises >= params.evaluations and train | length > rises and train[-1] < train[-rises - 1]
+  and run.eval_loss.last > best + (best | abs) * params.percent / 100
 evidence: [run.eval_loss.latest]
 message: >
-  {{ run.eval_loss.name }} rose {{ rises }} times in a row, to {{ run.eval_loss.last | number }} (best
-  {{ run.eval_loss.best | number }}), while the training loss fell.
+  {{ run.eval_loss.name }} {{ "rose %d times in a row," % rises if rises >= params.evaluations else "has risen" }} to
+  {{ run.eval_loss.last | number }} (best {{ best | number }}), while the training loss fell.
 advice: Use the best checkpoint and stop early, or add regularisation or data.
 playbook: report
 tests:
@@ -26,3 +32,6 @@ tests:
   - name: up only twice
     generate: "{% for e in range(1, 4) %}Epoch {{ e }}: train loss = 0.{{ 9 - e }}, dev loss = 1.{{ e }}\n{% endfor %}"
     fires: false
+  - name: a dip, far above the best
+    generate: "{% for dev in [1.0, 1.2, 1.4, 1.6, 1.8, 2.0, 1.9] %}Epoch {{ loop.index }}: train loss = 0.{{ 9 - loop.index }}, dev loss = {{ dev }}\n{% endfor %}"
+    says: has risen to 1.9
