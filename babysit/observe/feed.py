@@ -114,6 +114,7 @@ class Feed:
             first_progress=first,
             advances=self.advances,
             activity=self.advances + sum(one.count for one in series.values() if one.role in ("eval_loss", "metric")),
+            filed_at=self.trained_at or None,
             last_advance=course.last_advance,
             series=series,
             train_loss_name=course.loss_name,

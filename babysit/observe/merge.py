@@ -55,6 +55,7 @@ class Merger:
             first_progress=_filled(first.first_progress, second.first_progress),
             advances=log.advances + max(attempt.advances for attempt in (file, *others)),
             activity=log.activity + sum(attempt.activity for attempt in (file, *others)),
+            filed_at=feed.trained_at,
             last_advance=file.last_advance if newer and file.last_advance else log.last_advance,
             series=series,
             train_loss_name=first.train_loss_name,

@@ -116,7 +116,8 @@ def test_rows_with_their_own_time_are_judged_by_it(project):
     with (FIXTURES / "run.wandb").open("rb") as file:
         last = read_rows(file, "run", Cursor()).rows[-1].time
     project.write("wandb/offline-run-1-a/run-a.wandb", real("run.wandb"), at=last - START + 20)
-    assert project.look().loss.nonfinite_streak == 3
+    run = project.look()
+    assert (run.loss.nonfinite_streak, run.attempt.filed_at) == (3, last)
     assert project.look(replace(LIVE, started_at=last + 1)).loss is None
 
 
