@@ -4,8 +4,10 @@ severity: warning
 subtype: performance
 description: |
   Training has finished, yet the process lives on and holds its GPU. Often it waits in W&B's shutdown or for a thread
-  that never ends. A final save or an upload that still moves is left alone, and a job that still computes is given
-  `busy`. `--stall-after` replaces both limits.
+  that never ends.
+
+  A final save or an upload that still moves is left alone. The limit is `after` for an idle job, and `busy` for one that
+  still computes. `--stall-after` replaces both.
 params:
   after: 2m
   busy: 1h

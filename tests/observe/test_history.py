@@ -129,6 +129,11 @@ def test_a_metric_file_is_progress_unless_it_is_written_in_a_hang_too(line, tmp_
     assert line.look(after=900).idle_s == idle_s
 
 
+def test_a_training_row_in_wandbs_file_is_progress(line):
+    line.set(attempt=Attempt(advances=5, filed_at=START + 890))
+    assert line.look(after=900).idle_s == 10
+
+
 def test_a_file_server_whose_clock_is_behind(line):
     line.steps(range(3), 1)
     line.train(1, step=3)

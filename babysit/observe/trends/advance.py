@@ -125,6 +125,5 @@ def _files_written(run: Run) -> float | None:
     """The newest write to a checkpoint or a metric file."""
     checkpoints = () if run.checkpoints_unclear and run.attempt.advances else run.checkpoints or ()
     files = [file for file in run.other_logs if _is_metric_file(file) and "wandb/" not in file]
-    return max(
-        filter(None, [*(checkpoint.modified for checkpoint in checkpoints), *map(modified, files)]), default=None
-    )
+    times = [*(checkpoint.modified for checkpoint in checkpoints), *map(modified, files), run.attempt.filed_at]
+    return max(filter(None, times), default=None)

@@ -93,7 +93,7 @@ def _is_bystander(stack: Stack) -> bool:
     """The parent of spawned ranks, and multiprocessing's own helper."""
     return any(
         frame.file.endswith("/multiprocessing/resource_tracker.py")
-        or (frame.file.endswith("/multiprocessing/spawn.py") and frame.function == "join")
+        or (frame.file.endswith("/multiprocessing/spawn.py") and frame.function.endswith("join"))
         for frame in stack.frames
     )
 

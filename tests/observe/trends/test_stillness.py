@@ -169,12 +169,15 @@ def rank(number, line, inside=None):
     return Stack(pid=100 + number, rank=number, frames=(Frame(file="/p/train.py", line=line, function="fit"), *library))
 
 
+SPAWNER = Stack(pid=1, frames=(Frame(file="/torch/multiprocessing/spawn.py", line=9, function="ProcessContext.join"),))
+
+
 @pytest.mark.parametrize(
     ("stacks", "gist"),
     [
         ([rank(0, 7), rank(1, 9, "distributed_c10d.py")], "is rank 0 at train.py:7; the others wait in a collective."),
         ([rank(0, 7), rank(1, 7), rank(2, 5)], "is rank 2 at train.py:5; the others are at train.py:7."),
-        ([rank(0, 7), rank(1, 7)], "It is at train.py:7."),
+        ([SPAWNER, rank(0, 7), rank(1, 7)], "It is at train.py:7."),
         ([rank(0, 7), rank(1, 9)], "It is at train.py:7, train.py:9."),
     ],
 )
