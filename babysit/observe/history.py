@@ -85,7 +85,8 @@ def _follow(history: History, run: Run, now: float) -> History:
 def _speed_trends(run: Run, history: History) -> Trends:
     sweep = sweep_of(run)
     unit, samples = training_samples(run, history.pace)
-    slowdown = find_slowdown("trial", trial_samples(run, history.pace)) or find_slowdown(unit, samples)
+    # Each trial has steps of its own size, so a sweep is timed by its trials alone.
+    slowdown = find_slowdown("trial", trial_samples(run, history.pace)) if run.trials else find_slowdown(unit, samples)
     if slowdown:
         alongside = grew_alongside(history.usage, run.machine)
         slowdown = replace(slowdown, left=units_left(run, slowdown.unit), alongside=alongside)

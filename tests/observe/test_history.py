@@ -246,6 +246,12 @@ def test_trials_without_timestamps_are_timed_by_the_looks(line):
     assert (trends.slowdown.unit, trends.slowdown.now_s) == ("trial", 900)
 
 
+def test_the_steps_of_unlike_trials_are_not_compared():
+    run = Run(attempt=Attempt(pace=tuple((60.0 * at, 1.0 if at < 20 else 9.0) for at in range(40))))
+    assert trends_of_log(run).slowdown
+    assert not trends_of_log(replace(run, trials=(Trial(number=0),))).slowdown
+
+
 def test_quick_failures_are_counted_and_are_no_baseline():
     outcomes = [("failed", 1)] * 8 + [("complete", 100)] * 8 + [("failed", 2)] * 5
     ends = [sum(seconds for _, seconds in outcomes[: at + 1]) for at in range(len(outcomes))]
