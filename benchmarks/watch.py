@@ -9,6 +9,7 @@ import pty
 import random
 import re
 import select
+import signal
 import statistics
 import struct
 import subprocess
@@ -29,6 +30,14 @@ import itertools, math, sys, time
 for step in itertools.count(1):
     print(f"step {step}/9000000 loss {1 + 1 / math.sqrt(step):.5f} lr 0.001", flush=True)
     time.sleep(0 if step < 500 else float(sys.argv[1]))
+"""
+# Tells, in an event and on the screen, how far the log has been read.
+BATCH_RULE = f"""
+id: batch
+severity: warning
+each: "[{{'name': (run.progress.step - 500) // {LINES // 20}}}]"
+when: true
+message: read up to batch {{{{ item.name }}}}
 """
 SILENT = 86400  # seconds between two steps
 
@@ -51,7 +60,7 @@ class Watch:
         os.close(its)
 
     def expect(self, pattern: str) -> None:
-        seen, deadline = b"", time.monotonic() + 300
+        seen, deadline = b"", time.monotonic() + 90
         while not re.search(pattern.encode(), seen):
             if not select.select([self.fd], [], [], max(deadline - time.monotonic(), 0))[0]:
                 raise TimeoutError(f"watch never printed {pattern}")
@@ -69,11 +78,15 @@ class Watch:
 
 
 @contextmanager
-def watched(jobs: int, pause_s: float, *, screen: bool = False) -> Iterator[tuple[Watch, Path]]:
+def watched(jobs: int, pause_s: float, *, screen: bool = False, rule: str = "") -> Iterator[tuple[Watch, Path]]:
     """A project with live jobs, and the first one's log."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         (folder / "train.py").write_text(JOB)
+        if rule:
+            (folder / "babysit.yaml").write_text("rule_dirs: [rules]")
+            (folder / "rules").mkdir()
+            (folder / "rules" / "own.yaml").write_text(rule)
         logs = [folder / f"run{number}.log" for number in range(jobs)]
         for log in logs:
             with log.open("a") as output:
@@ -105,15 +118,13 @@ def spread(seconds: list[float]) -> str:
 
 def latency(rounds: int) -> str:
     delays = []
-    with watched(1, SILENT) as (watch, log):
-        for step in range(501, 501 + 10 * rounds, 10):
+    for _ in range(rounds):
+        with watched(1, SILENT) as (watch, log):
             time.sleep(random.random())
             began = time.monotonic()
-            append(log, range(step, step + 2), "nan")
+            append(log, range(501, 503), "nan")
             watch.expect("finding_raised[^\n]*loss-nan")
             delays.append(time.monotonic() - began)
-            append(log, range(step + 2, step + 10))
-            watch.expect("finding_resolved[^\n]*loss-nan")
     return spread(delays)
 
 
@@ -125,15 +136,11 @@ def idle_cost(jobs: int, pause_s: float, seconds: float) -> str:
 
 def memory(*, screen: bool) -> str:
     sizes, batch = [], LINES // 20
-    with watched(1, SILENT, screen=screen) as (watch, log):
-        for step in range(501, 501 + LINES, batch):
-            append(log, range(step, step + batch - 2))
-            append(log, range(step + batch - 2, step + batch), "nan")  # tells when the batch has been read
-            watch.expect("loss-nan" if screen else "finding_raised[^\n]*loss-nan")
+    with watched(1, SILENT, screen=screen, rule=BATCH_RULE) as (watch, log):
+        for number in range(20):
+            append(log, range(501 + number * batch, 501 + (number + 1) * batch))
+            watch.expect(f"read up to batch {number + 1}\\b")
             sizes.append(watch.process.memory_info().rss / 2**20)
-            append(log, range(step + batch, step + batch + 1))
-            watch.expect("nothing wrong" if screen else "finding_resolved[^\n]*loss-nan")
-            watch.idle(0.1)
     return ", ".join(f"{sizes[at]:.1f} MiB after {(at + 1) * batch:,}" for at in (1, 9, 19))
 
 
@@ -150,8 +157,9 @@ def response(seconds: float) -> str:
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the jobs are ended too
     seconds = float(sys.argv[1]) if len(sys.argv) > 1 else 30
-    print("from a fault's line to its event:", latency(max(round(seconds), 5)), flush=True)
+    print("from a fault's line to its event:", latency(max(round(seconds / 2), 5)), flush=True)
     print("headless, a silent job:", idle_cost(1, SILENT, seconds), flush=True)
     print("headless, a job that logs every 2 s:", idle_cost(1, 2, seconds), flush=True)
     print("headless, no run yet:", idle_cost(0, SILENT, seconds), flush=True)
