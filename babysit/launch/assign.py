@@ -7,6 +7,7 @@ from babysit.launch import hydra
 from babysit.launch.arguments import Given, is_flag, with_value
 from babysit.launch.configfiles import edit_copy, number_text
 from babysit.launch.invocation import Invocation, Setting
+from babysit.launch.resume import OVERRIDES
 from babysit.model.errors import Refusal
 from babysit.model.job import Launch
 
@@ -98,7 +99,7 @@ def _with_override(invocation: Invocation, key: str, text: str, *, known: bool) 
     if invocation.is_hydra:
         # `++` adds a key that the config lacks, and unlike `+` does not fail if it is there after all.
         key, text = key if known or key.startswith("+") else f"++{key}", hydra.quoted(text)
-    as_pair = last.style == "pair" if last else listed is not None and "=" not in listed.help
+    as_pair = last.style == "pair" if last else "=" not in listed.help if listed else launch.argv[-1] == OVERRIDES
     words = [key, text] if as_pair else [f"{key}={text}"]
     if last:
         return _inserted(launch, last.end, *words)

@@ -12,14 +12,17 @@ from babysit.model.recipe import Sweep
 _TOOLS = (
     r"jupyter.*|ipykernel.*|i?python.*|tensorboard|py\.?test|unittest|tox|nox|pip\d*|mypy|ruff|black|pylint|pylsp"
     r"|pyright.*|jedi.*|debugpy|uvicorn|gunicorn|flask|streamlit|gradio|mlflow|babysit|claude|codex|aider|py-spy"
-    r"|test_\w+|\w+_test|conftest|(.*[_-])?(server?|app|agent_loop|plot|monitor|watch|dashboard)([_-].*)?"
+    r"|test_\w+|\w+_test|conftest"
 )
 _OTHER_SUBCOMMANDS = ("test", "validate", "predict", "eval", "evaluate", "serve")
 _SAYS_TRAINING = r"(?i)(.*[^a-z])?((pre|re)?train(ing|er)?|fine[_-]?tun(e|ing)|sft|dpo|grpo)([^a-z].*)?"
-_SAYS_OTHERWISE = r"(?i)(eval|predict|infer|prep|download|make|build|split|convert|export|analy|visuali|check|tail).*"
+_SAYS_OTHERWISE = (
+    r"(?i)(eval|predict|infer|prep|download|make|build|split|convert|export|analy|visuali|check|tail).*"
+    r"|(.*[_-])?(server?|app|plot|monitor|watch|dashboard)([_-].*)?"
+)
 
 
-def is_tool(invocation: Invocation) -> bool:
+def _is_tool(invocation: Invocation) -> bool:
     """Editors, notebooks, test runners, servers and agents, whatever their arguments name."""
     command = invocation.command
     names = [command.program_name, command.program.partition(".")[0] if command.is_module else ""]
@@ -29,7 +32,7 @@ def is_tool(invocation: Invocation) -> bool:
 def trains(invocation: Invocation) -> bool:
     source, command = invocation.source, invocation.command
     if (
-        is_tool(invocation)
+        _is_tool(invocation)
         or source.called("FastAPI", "Flask", "serve_forever")
         or source.packages & {"gradio", "streamlit"}
     ):
@@ -48,8 +51,8 @@ def trains(invocation: Invocation) -> bool:
     if not is_own_program or re.fullmatch(_SAYS_OTHERWISE, command.program_name):
         return False
     is_python = command.interpreted or invocation.script is not None
-    gives_rate = any(re.fullmatch(r"(.*\.)?(lr|learning_rate)", given.key) for given in invocation.arguments.given)
-    told_to = is_python and (gives_rate or words[:1] in (("train",), ("fit",)))
+    has_rate = any(setting.name in ("lr", "learning_rate") for setting in invocation.settings.values())
+    told_to = is_python and (has_rate or words[:1] in (("train",), ("fit",)))
     return bool(told_to or re.fullmatch(_SAYS_TRAINING, command.program_name))
 
 

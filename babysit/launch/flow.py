@@ -203,6 +203,8 @@ class Flow:
             self._note("trainer", form, call)
         elif name in ("join", "Path") and len(call.args) > 1:
             self._joined(call, form, call.args, node)
+        elif name in ("replace", "rename", "move") and call.args and node is call.args[-1]:
+            self._note("save", form, call)
         elif name in ("dirname", "splitext"):
             self._leave(call, form)
         elif name == "basename" and not form.below:

@@ -1,6 +1,7 @@
 """A command read together with its script and config files: every setting, its value, and where that comes from."""
 
 import ast
+import glob
 import os
 import re
 import shutil
@@ -14,6 +15,7 @@ from babysit.launch.arguments import Arguments, Given, key_of
 from babysit.launch.command import Command, parse_command
 from babysit.launch.configfiles import SUFFIXES, read_values
 from babysit.launch.options import Option, declared_options
+from babysit.launch.shellvalues import UNKNOWN
 from babysit.launch.signatures import derived_options, hf_parsers
 from babysit.launch.source import Source, find_module, last_name, stamp_of
 from babysit.model.job import Launch
@@ -53,6 +55,16 @@ class Setting:
         """None where it is unset."""
         text = str(self.value)
         return None if text.lower() in ("", "none", "null", "~", "???") else re.sub(r"^'(.*)'$", r"\1", text)
+
+    @property
+    def is_unknown(self) -> bool:
+        """Its value is known only to the shell that runs the command."""
+        return UNKNOWN in str(self.value)
+
+    @property
+    def pattern(self) -> str:
+        """Its text as a glob pattern, with `*` for the parts that a shell or Hydra fills in."""
+        return re.sub(rf"\$\{{.*\}}|{UNKNOWN}[^/]*", "*", glob.escape(self.text or ""))
 
     @property
     def number(self) -> float | None:

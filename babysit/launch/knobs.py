@@ -104,12 +104,12 @@ def _fits(invocation: Invocation, knob: str, setting: Setting) -> bool:
         return _is_for_stopping(invocation, setting)
     if knob == "save_every":
         return _counts_epochs(invocation, setting)
-    if re.search(_OTHER_GROUP, setting.group) or setting.is_switch != (knob == "auto_batch" and setting.is_switch):
+    if re.search(_OTHER_GROUP, setting.group) or (setting.is_switch and knob != "auto_batch"):
         return False
     if setting.flag.startswith("$") and not setting.key.isupper():
         return False
     # Text such as `${lr}` or a list cannot be scaled.
-    return knob == "auto_batch" or setting.text is None or setting.number is not None
+    return knob == "auto_batch" or setting.text is None or setting.is_unknown or setting.number is not None
 
 
 def _is_for_stopping(invocation: Invocation, setting: Setting) -> bool:

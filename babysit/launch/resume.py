@@ -15,6 +15,8 @@ from babysit.model.recipe import Resume
 
 CHECKPOINT, RUN_DIR = "{{checkpoint}}", "{{run_dir}}"
 
+OVERRIDES = "--opts"
+
 _SAYS_RESUME = r"(\w+_)?(resume|resuming|autoresume)(_\w+)?|(continue|restart|restore)(_(from|train|run)\w*)?"
 _MAY_RESUME = r"(\w+_)?(checkpoints?|ckpts?|chkpt|snapshot|load|restore|state)(_\w+)?|(init|start)_from|model_path"
 _NEVER = (
@@ -66,8 +68,11 @@ def _by_value(
         return None
     saved_to = {use.form for use in flow.of_kind("save")}
     if loads and not says_so and any(form.relation == "same" for form in saved_to):
-        return Resume() if setting.text else None  # it is where the script saves, and looks when it starts
-    in_place = Form() in saved_to or any(use.kind == "derive" for use in flow.uses)
+        # It is where the script saves, and where it looks when it starts.
+        return Resume(words=_switches(invocation, loads, named)) if setting.text else None
+    in_place = Form() in saved_to or bool(flow.of_kind("derive"))
+    # A path that has a value without being asked for may be saved to in a way that was not seen.
+    in_place = in_place or (not says_so and setting.source == "default" and setting.text is not None)
     if whole and (len(whole) == len(loads) or flow.of_kind("isfile", "isdir")):
         return Resume(words=(*_switches(invocation, whole, named), *_words(setting, CHECKPOINT)), in_place=in_place)
     if loads and not whole:
@@ -186,8 +191,11 @@ def _looks_first(invocation: Invocation, load: ast.Call) -> bool:
     source = invocation.source
     if re.search(r"(?i)best|pretrain|teacher|init|config|\.ya?ml", ast.unparse(load)):
         return False
+    training = [call for call in source.called("backward", "fit") if source.scope(call) is source.scope(load)]
+    if training and all(call.lineno < load.lineno for call in training):
+        return False
     for setting in invocation.settings.values():
-        if re.search(rf"{_SAYS_RESUME}|{_MAY_RESUME}|pretrain|weights|init", setting.name):
+        if re.search(rf"{_SAYS_RESUME}|{_MAY_RESUME}|{_NEVER}|init", setting.name):
             flow = Flow(source, reads_of(invocation, setting))
             loaded = any(use.node in (load, *ast.walk(load)) for use in flow.of_kind("load"))
             if loaded and not (setting.text and flow.of_kind("save")):
@@ -220,9 +228,10 @@ def with_script_facts(stated: Resume, inferred: Resume | None) -> Resume:
 def assignments(words: tuple[str, ...]) -> list[tuple[str, str | None]]:
     """A resume's words as flags with their values; None for a switch."""
     pairs: list[tuple[str, str | None]] = []
-    rest = [word for word in words if word != "--opts"]
+    rest = list(words)
     while rest:
         flag, equals, value = rest.pop(0).partition("=")
-        takes_next = not equals and rest and not rest[0].startswith("-") and not re.match(r"\+*[\w.]+=", rest[0])
+        has_value = rest and not rest[0].startswith("-") and not re.match(r"\+*[\w.]+=", rest[0])
+        takes_next = has_value and not equals and flag != OVERRIDES
         pairs.append((flag, rest.pop(0) if takes_next else value if equals else None))
     return pairs

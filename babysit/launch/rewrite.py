@@ -1,16 +1,18 @@
 """The command for the next launch: the same, but for the knobs and the resume argument."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path, PurePath
 
+from babysit.launch.arguments import is_flag, with_value
 from babysit.launch.assign import Value, assign, unset
 from babysit.launch.invocation import Invocation
 from babysit.launch.knobs import is_negated
 from babysit.launch.port import with_launcher_port, with_port
-from babysit.launch.resume import assignments
+from babysit.launch.resume import OVERRIDES, assignments
 from babysit.launch.shell import rewrap, unwrap
 from babysit.model.job import Launch
 from babysit.model.recipe import Recipe, Resume
@@ -32,27 +34,34 @@ def rewrite(
     inner = unwrap(launch)
     for name, value in knobs.items():
         inner = _turn(Invocation(inner), name, recipe.knobs[name].flag, value, scratch)
-    if recipe.resume and (paths is not None or afresh):
-        for flag, template in assignments(recipe.resume.words):
-            invocation = Invocation(inner)
-            if paths is None:
-                inner = unset(invocation, flag, scratch)
-            else:
-                flag = _filled(flag, recipe.resume, paths, inner.cwd)
-                filled = True if template in (None, "True") else _filled(str(template), recipe.resume, paths, inner.cwd)
-                inner = (
-                    assign(invocation, flag, filled, scratch) if _is_named(flag, template) else _appended(inner, flag)
-                )
+    for flag, template in assignments(recipe.resume.words) if recipe.resume else ():
+        if recipe.resume and paths is not None:
+            places = _places(recipe.resume, paths, inner.cwd)
+            inner = _resuming(Invocation(inner), flag, template, places, scratch)
+        elif afresh:
+            inner = unset(Invocation(inner), flag, scratch)
     return rewrap(launch, inner, scratch)
 
 
-def _is_named(flag: str, template: str | None) -> bool:
-    return template is not None or flag.startswith("-")
+def _resuming(
+    invocation: Invocation, flag: str, template: str | None, places: Mapping[str, str], scratch: Path
+) -> Launch:
+    def filled(text: str) -> str:
+        return re.sub(r"\{\{(\w+)\}\}", lambda name: places.get(name[1], name[0]), text)
 
-
-def _appended(launch: Launch, word: str) -> Launch:
-    """A bare word of the user's own resume arguments, such as a positional path."""
-    return launch if word in launch.argv else replace(launch, argv=(*launch.argv, word))
+    if template is not None:
+        return assign(invocation, flag, template == "True" or filled(template), scratch)
+    if is_flag(flag) and flag != OVERRIDES:
+        return assign(invocation, flag, True, scratch)
+    launch, word = invocation.launch, filled(flag)
+    if word in launch.argv:
+        return launch
+    # A positional path takes the place of the one that an earlier repair added.
+    last = invocation.arguments.given[-1:]
+    again = (
+        "{{" in flag and last and last[0].style == "positional" and Path(last[0].text).suffix == Path(word).suffix != ""
+    )
+    return replace(launch, argv=with_value(launch.argv, last[0], word) if again else (*launch.argv, word))
 
 
 def _turn(invocation: Invocation, name: str, flag: str, number: float, scratch: Path) -> Launch:
@@ -67,13 +76,9 @@ def _turn(invocation: Invocation, name: str, flag: str, number: float, scratch: 
     return assign(invocation, flag, value, scratch)
 
 
-def _filled(template: str, resume: Resume, paths: Mapping[str, str], cwd: str) -> str:
-    places = dict(paths)
-    if "checkpoint" in paths and (folder := _folder_to_name(resume, paths["checkpoint"], cwd)):
-        places["run_dir"] = folder
-    for name, path in places.items():
-        template = template.replace(f"{{{{{name}}}}}", path)
-    return template
+def _places(resume: Resume, paths: Mapping[str, str], cwd: str) -> Mapping[str, str]:
+    folder = _folder_to_name(resume, paths["checkpoint"], cwd) if "checkpoint" in paths else None
+    return {**paths, "run_dir": folder} if folder else paths
 
 
 def _folder_to_name(resume: Resume, checkpoint: str, cwd: str) -> str | None:

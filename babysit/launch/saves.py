@@ -4,7 +4,6 @@ import ast
 import glob
 import os
 import re
-from fnmatch import fnmatch
 
 from babysit.launch.invocation import Invocation, Setting
 from babysit.launch.signatures import hf_parsers, lightning_clis
@@ -15,6 +14,8 @@ _OUTPUT_FOLDER = (
     r"(out|output|run|work|exp|experiment|result|default_root|train)s?_?(dir|folder|root)|out|output(_path)?"
 )
 _SAME_PATH = ("Path", "str", "abspath", "expanduser", "realpath", "normpath", "resolve", "absolute", "fspath")
+_FILE = r"\.(pth?|ckpt|keras|h5|hdf5)$"
+_LIGHTNING = {"lightning", "pytorch_lightning"}
 _MOST_STEPS = 12
 
 
@@ -44,7 +45,8 @@ def save_patterns(invocation: Invocation) -> list[str]:
         if receiver(call) != "np" and (receiver(call) == "torch" or last_name(call) not in source.functions):
             second = receiver(call) in ("torch", "accelerator") or last_name(call) == "save_file"
             targets.append(argument(call, "f", "filename", "filepath", at=int(second)))
-    targets += [argument(call, "filepath") for call in source.called("ModelCheckpoint")]
+    if not source.packages & _LIGHTNING:
+        targets += [argument(call, "filepath", at=0) for call in source.called("ModelCheckpoint")]
     patterns = [pattern for target in targets if target for pattern in _Paths(invocation).patterns(target)]
     known = [re.sub(r"\*+", "*", pattern) for pattern in patterns if not pattern.startswith("*")]
     return list(dict.fromkeys(_absolute(invocation, pattern) for pattern in known))
@@ -57,11 +59,11 @@ def checkpoint_folders(invocation: Invocation) -> list[str]:
     for name, keyword in (("ModelCheckpoint", "dirpath"), ("TrainingArguments", "output_dir")):
         for node in filter(None, (argument(call, keyword, at=0) for call in source.called(name))):
             patterns = [pattern for pattern in _Paths(invocation).patterns(node) if not pattern.startswith("*")]
-            folders += [_absolute(invocation, pattern) for pattern in patterns if not os.path.splitext(pattern)[1]]
+            folders += [_absolute(invocation, pattern) for pattern in patterns if not re.search(_FILE, pattern)]
     if not folders:
         settings = _settings(invocation, _CHECKPOINT_FOLDER) or _settings(invocation, _OUTPUT_FOLDER)
-        texts = [re.sub(r"\$\{.*\}", "*", glob.escape(setting.text or "")) for setting in settings]
-        texts = [os.path.dirname(text) or "." if re.search(r"\.(pth?|ckpt)$", text) else text for text in texts]
+        texts = [setting.pattern for setting in settings]
+        texts = [os.path.dirname(text) or "." if re.search(_FILE, text) else text for text in texts]
         folders = [_absolute(invocation, text) for text in texts if not text.startswith("*")]
     if not folders and not hf_parsers(source) and (lightning_clis(source) or _uses_lightning(invocation)):
         folders = [_absolute(invocation, "lightning_logs")]
@@ -69,9 +71,7 @@ def checkpoint_folders(invocation: Invocation) -> list[str]:
 
 
 def _uses_lightning(invocation: Invocation) -> bool:
-    calls = (
-        invocation.source.called("Trainer") if invocation.source.packages & {"lightning", "pytorch_lightning"} else []
-    )
+    calls = invocation.source.called("Trainer") if invocation.source.packages & _LIGHTNING else []
     return any(not argument(call, "logger", "default_root_dir") for call in calls)
 
 
@@ -94,7 +94,7 @@ def _absolute(invocation: Invocation, pattern: str) -> str:
 
 def _unescaped(pattern: str) -> str:
     plain = re.sub(r"\[([*?\[])\]", r"\1", pattern)
-    return plain if glob.escape(plain) == pattern and fnmatch(plain, pattern) else pattern
+    return plain if glob.escape(plain) == pattern else pattern
 
 
 class _Paths:
@@ -151,7 +151,7 @@ class _Paths:
         holder = setting.option.holder if setting and setting.option else None
         values = [value for value in values if holder is None or source.parent[value] is not source.parent[holder]]
         if setting and not (values and isinstance(node, ast.Name)):
-            own = [re.sub(r"\$\{.*\}", "*", glob.escape(setting.text))] if setting.text else []
+            own = [setting.pattern] if setting.text else []
             is_number = setting.number is not None and not isinstance(setting.value, int)
             # The script may format a number in its own way, or may replace the value.
             return [*(["*"] if is_number else own), *self._either(values, depth)]
