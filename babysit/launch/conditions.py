@@ -20,7 +20,7 @@ def guards(source: Source, node: ast.AST, depth: int = _CALL_DEPTH) -> Iterator[
             for earlier in up.body[: up.body.index(node)] if isinstance(node, ast.stmt) else ():
                 if isinstance(earlier, ast.If) and isinstance(earlier.body[-1], ast.Return):
                     yield earlier.test, False
-            if depth and len(callers := source.called(up.name)) == 1:
+            if depth and len(callers := source.callers(up)) == 1:
                 yield from guards(source, callers[0], depth - 1)
         node = up
 

@@ -115,7 +115,7 @@ class Flow:
         elif isinstance(up, ast.withitem) and up.optional_vars:
             self._bind(up.optional_vars, form)
         elif isinstance(up, ast.Return) and isinstance(function := self._source.scope(up), Function):
-            self._go(self._source.called(function.name), form)
+            self._go(self._source.callers(function), form)
         elif isinstance(up, ast.BoolOp) or (isinstance(up, ast.IfExp) and node is not up.test):
             self._go([up], form)
         elif isinstance(up, ast.Call | ast.keyword):
@@ -185,8 +185,11 @@ class Flow:
             return
         name, keyword = last_name(call), up.arg if isinstance(up, ast.keyword) else None
         at = next((at for at, word in enumerate(call.args) if word is node), None)
-        is_library = receiver(call) in ("torch", "json", "pickle", "np", "path", "os", "trainer", "accelerator")
-        local = [] if is_library else self._source.functions.get(name, [])
+        local = [
+            function for function in self._source.functions.get(name, []) if call in self._source.callers(function)
+        ]
+        if keyword in _TRAINER_KEYWORDS and receiver(call) == "trainer" and "Trainer" not in self._source.classes:
+            local = []
         if cls := self._source.classes.get(name):
             local = [method for method in cls.body if isinstance(method, Function) and method.name == "__init__"]
             self._go(self._source.attributes.get(keyword or "", ()) if not local else (), form)

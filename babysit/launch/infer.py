@@ -1,75 +1,24 @@
 """Works out a command's recipe from its words, its script and the user's config."""
 
 import os
-from dataclasses import replace
 
-from babysit.launch import facts, saves
-from babysit.launch.invocation import Invocation
-from babysit.launch.knobs import find_knobs, find_limits
-from babysit.launch.port import launcher_options
-from babysit.launch.resume import assignments, infer_resume, stated_resume, with_script_facts
-from babysit.launch.shell import unwrap, wrapper_files
 from babysit.model.config import RunConfig
 from babysit.model.job import Launch
-from babysit.model.recipe import Knob, Recipe, Resume
+from babysit.model.recipe import Knob, Recipe
 
 
 def infer(launch: Launch, config: RunConfig, resume_with: str | None = None) -> Recipe:
     """Never raises: it is also asked about whatever other processes happen to be near."""
+    # A look at a log without a job needs none of this.
+    from babysit.launch.assemble import assemble
+    from babysit.launch.resume import stated_resume
+
     stated = resume_with if resume_with is not None else config.resume
     try:
-        return _infer(launch, config, stated)
+        return assemble(launch, config, stated)
     except Exception:
         if os.environ.get("BABYSIT_DEBUG"):
             raise
         # Code that defeats the reading leaves what the user stated; all else is refused when it is needed.
         knobs = {name: Knob(flag=flag, source="config") for name, flag in config.knobs.items()}
         return Recipe(resume=None if stated is None else stated_resume(stated), knobs=knobs)
-
-
-def _infer(launch: Launch, config: RunConfig, stated: str | None) -> Recipe:
-    invocation = Invocation(unwrap(launch))
-    resume = infer_resume(invocation)
-    if stated is not None:
-        resume = with_script_facts(stated_resume(stated), resume) if _is_well_quoted(stated) else None
-    folders = [invocation.path(config.checkpoints)] if config.checkpoints else saves.checkpoint_folders(invocation)
-    files = [*map(str, filter(None, [invocation.script])), *invocation.config_files, *wrapper_files(launch)]
-    restarts = launcher_options(invocation).get("max_restarts")
-    recipe = Recipe(
-        script=str(invocation.script) if invocation.script else None,
-        trains=facts.trains(invocation),
-        resume=resume,
-        checkpoint_folders=tuple(folders),
-        checkpoint_files=() if config.checkpoints else tuple(saves.save_patterns(invocation)),
-        knobs=find_knobs(invocation, config.knobs),
-        limits=find_limits(invocation),
-        code_files=tuple(file for file in dict.fromkeys(files) if file not in launch.files),
-        saves_checkpoints=saves.saves_checkpoints(invocation),
-        knows_stop_file=facts.knows_stop_file(invocation),
-        uses_wandb=facts.uses_wandb(invocation),
-        sweep=facts.find_sweep(invocation),
-        launcher=invocation.command.launcher,
-        launcher_restarts=int(restarts.text) if restarts and restarts.text.isdecimal() else 0,
-    )
-    return _with_starting_point(recipe, invocation, resume) if resume else recipe
-
-
-def _is_well_quoted(text: str) -> bool:
-    try:
-        stated_resume(text)
-    except ValueError:
-        return False
-    return True
-
-
-def _with_starting_point(recipe: Recipe, invocation: Invocation, resume: Resume) -> Recipe:
-    """What this very command resumes from, if anything."""
-    continues = True
-    for flag, value in assignments(resume.words):
-        setting = invocation.find(flag)
-        if value and "{{" in value:
-            path = invocation.path(setting.text) if setting and setting.text else None
-            return replace(recipe, resumes_from=path, continues=bool(setting and setting.text in ("auto", "latest")))
-        is_set = setting is not None and (setting.is_on if value in (None, "True") else setting.text == value)
-        continues = continues and is_set
-    return replace(recipe, continues=continues)

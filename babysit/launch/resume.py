@@ -4,6 +4,7 @@ import ast
 import os
 import re
 import shlex
+from contextlib import suppress
 from dataclasses import replace
 
 from babysit.launch.conditions import guards, holds, is_ruled_out
@@ -28,9 +29,13 @@ _LATEST = ("resume", "auto", "latest", "last")
 _FULL_STATE_LOADERS = ("load_state", "load_checkpoint", "restore_checkpoint")
 
 
-def stated_resume(text: str) -> Resume:
-    """From `resume:` in babysit.yaml, or --resume-with."""
-    return Resume(words=tuple(shlex.split(re.sub(r"\{\{\s*(\w+)\s*\}\}", r"{{\1}}", text))), source="config")
+def stated_resume(text: str) -> Resume | None:
+    """From `resume:` in babysit.yaml, or --resume-with. None for an open quote or an unknown placeholder."""
+    text = re.sub(r"\{\{\s*(\w+)\s*\}\}", r"{{\1}}", text)
+    with suppress(ValueError):
+        if "{{" not in text.replace(CHECKPOINT, "").replace(RUN_DIR, ""):
+            return Resume(words=tuple(shlex.split(text)), source="config")
+    return None
 
 
 def infer_resume(invocation: Invocation) -> Resume | None:
@@ -219,10 +224,11 @@ def _is_about_files(invocation: Invocation, test: ast.AST, depth: int = 3) -> bo
     return False
 
 
-def with_script_facts(stated: Resume, inferred: Resume | None) -> Resume:
+def with_script_facts(stated: Resume | None, inferred: Resume | None) -> Resume | None:
     """What the user stated, with what the script shows about the same argument."""
-    same = inferred is not None and inferred.words == stated.words
-    return replace(inferred, source=stated.source) if inferred and same else stated
+    if stated and inferred and inferred.words == stated.words:
+        return replace(inferred, source=stated.source)
+    return stated
 
 
 def assignments(words: tuple[str, ...]) -> list[tuple[str, str | None]]:

@@ -36,8 +36,9 @@ def rewrite(
         inner = _turn(Invocation(inner), name, recipe.knobs[name].flag, value, scratch)
     for flag, template in assignments(recipe.resume.words) if recipe.resume else ():
         if recipe.resume and paths is not None:
-            places = _places(recipe.resume, paths, inner.cwd)
-            inner = _resuming(Invocation(inner), flag, template, places, scratch)
+            invocation = Invocation(inner)
+            places = _places(invocation, recipe.resume, paths, launch.cwd)
+            inner = _resuming(invocation, flag, template, places, scratch)
         elif afresh:
             inner = unset(Invocation(inner), flag, scratch)
     return rewrap(launch, inner, scratch)
@@ -76,9 +77,12 @@ def _turn(invocation: Invocation, name: str, flag: str, number: float, scratch: 
     return assign(invocation, flag, value, scratch)
 
 
-def _places(resume: Resume, paths: Mapping[str, str], cwd: str) -> Mapping[str, str]:
+def _places(invocation: Invocation, resume: Resume, paths: Mapping[str, str], cwd: str) -> Mapping[str, str]:
     folder = _folder_to_name(resume, paths["checkpoint"], cwd) if "checkpoint" in paths else None
-    return {**paths, "run_dir": folder} if folder else paths
+    places = {**paths, "run_dir": folder} if folder else paths
+    if invocation.launch.cwd != cwd or invocation.is_hydra or invocation.source.called("chdir"):
+        return {name: os.path.normpath(os.path.join(cwd, path)) for name, path in places.items()}
+    return places
 
 
 def _folder_to_name(resume: Resume, checkpoint: str, cwd: str) -> str | None:

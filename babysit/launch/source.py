@@ -12,6 +12,9 @@ from pathlib import Path
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 
+# What is called on these is never the project's own function of the same name.
+_LIBRARIES = ("torch", "json", "pickle", "yaml", "np", "path", "os", "accelerator")
+
 _MOST_BYTES = 500_000
 _MOST_FILES = 30
 _IMPORT_DEPTH = 3
@@ -57,6 +60,14 @@ class Source:
 
     def called(self, *names: str) -> list[ast.Call]:
         return [call for name in names for call in self.calls.get(name, ())]
+
+    def callers(self, function: Function) -> list[ast.Call]:
+        """`train()` is not called by `model.train()`, nor `load()` by `torch.load()`."""
+        calls = [call for call in self.called(function.name) if receiver(call) not in _LIBRARIES]
+        bare = [call for call in calls if isinstance(call.func, ast.Name)]
+        if isinstance(owner := self.parent[function], ast.ClassDef):
+            return self.called(owner.name) if function.name == "__init__" else [c for c in calls if c not in bare]
+        return bare or calls
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
         while parent := self.parent.get(node):

@@ -18,8 +18,18 @@ from babysit.model.log import Digest
 from babysit.model.recipe import Recipe
 from babysit.state.store import FOLDER
 
-_USUAL_FOLDERS = ("checkpoints", "ckpt", "ckpts", "output", "outputs", "out", "runs", "results", "lightning_logs")
-_DEPTH = 3
+_USUAL_FOLDERS = (
+    "checkpoints",
+    "ckpt",
+    "ckpts",
+    "output",
+    "outputs",
+    "out",
+    "runs",
+    "results",
+    "logs",
+    "lightning_logs",
+)
 # The start of a process that babysit did not launch is known only to a second or so.
 _SLACK_S, _ADOPTED_SLACK_S = 0.05, 2
 _START_UP_S = 120
@@ -40,9 +50,13 @@ class Places:
 
 @dataclass(frozen=True)
 class _Search:
-    folders: Sequence[str]
-    depth: int = _DEPTH
+    trees: Sequence[str] = ()
+    folders: Sequence[str] = ()  # without their subfolders
     guessed: bool = False
+
+    def run(self) -> list[Checkpoint]:
+        found = {entry.path: entry for entry in (*find_checkpoints(self.trees), *find_checkpoints(self.folders, 0))}
+        return sorted(found.values(), key=lambda entry: entry.modified)
 
 
 def locate(
@@ -50,7 +64,7 @@ def locate(
 ) -> Places:
     claims = _Claims(digest, recipe, argv, cwd, began_at)
     for search in _searches(claims, recipe, config, cwd):
-        places = claims.among(find_checkpoints(search.folders, search.depth), search.guessed)
+        places = claims.among(search.run(), search.guessed)
         if places.checkpoints:
             return places
     if claims.resumed and (start := find_checkpoints([claims.resumed]) or _lone_file(claims.resumed)):
@@ -72,10 +86,10 @@ def _searches(claims: "_Claims", recipe: Recipe, config: RunConfig, cwd: Path) -
     yield _Search([folder for folder in claims.run_dirs if folder != str(cwd)])
     exact = {os.path.dirname(pattern) for pattern in recipe.checkpoint_files}
     made_up = any(re.search(_MADE_UP, folder) for folder in exact)
-    yield _Search([*exact, *map(os.path.dirname, claims.saved)], depth=0, guessed=made_up)
-    yield _Search([folder for folder in recipe.checkpoint_folders if folder not in exact])
-    if not claims.run_dir and not any(map(glob.glob, exact)):
-        yield _Search([str(cwd)], depth=0, guessed=True)
+    trees = [folder for folder in recipe.checkpoint_folders if folder not in exact]
+    yield _Search(trees, [*exact, *map(os.path.dirname, claims.saved)], guessed=made_up)
+    if not claims.run_dir and (trees or not any(map(glob.glob, exact))):
+        yield _Search(folders=[str(cwd)], guessed=True)
         yield _Search([str(cwd / name) for name in _USUAL_FOLDERS], guessed=True)
 
 

@@ -92,6 +92,8 @@ def test_the_script_is_never_executed_and_is_read_again_when_it_changes(project)
         ("OUT = Path('runs') / args.name\ntorch.save(state, OUT / f'epoch_{epoch}.pt')", ["runs/a"]),
         ("def save(to):\n torch.save(s, os.path.join(to, 'a.pt'))\nsave(args.out_dir + '/x')", ["out/x"]),
         ("torch.save(state, f'{args.out_dir}/{uuid4()}/last.pt')", ["out/*"]),
+        ("torch.save(model, 'final/a.pt')\ntorch.save(state, somewhere())", ["final", "out"]),
+        ("import lightning\nTrainer(logger=CSVLogger('tb'))", ["tb"]),
         ("library.save_all(args.out_dir)", ["out"]),
         ("ModelCheckpoint(dirpath='kept')", ["kept"]),
         ("ModelCheckpoint('kept/{epoch}.keras')", ["kept"]),

@@ -100,6 +100,8 @@ def test_lightning_cli(project):
         f"{command} --model.lr 0.006 --trainer.accumulate_grad_batches 2 --ckpt_path epoch=1.ckpt"
     )
     assert not project.recipe("python train.py test").trains
+    with_logger = f"{command} --trainer.logger CSVLogger --trainer.logger.save_dir logs"
+    assert project.recipe(with_logger).checkpoint_folders == (f"{project.root}/logs",)
 
 
 def test_lightning_cli_with_a_config_file(project):
@@ -137,10 +139,10 @@ def test_hydra(project):
     assert project.values() == {"lr": 0.001, "batch_size": 64}
     assert project.values("python train.py optim=sgd +experiment=big") == {"lr": 0.1, "batch_size": 512}
     launch = project.rewritten("python train.py data.batch_size=8", "epoch=1.ckpt", lr=3e-5, batch_size=4)
-    assert launch.argv[2:] == ("data.batch_size=4", "optim.lr=3.0e-05", "ckpt_path='epoch=1.ckpt'")
+    assert launch.argv[2:] == ("data.batch_size=4", "optim.lr=3.0e-05", f"ckpt_path='{project.root}/epoch=1.ckpt'")
     assert project.recipe(launch).resumes_from == f"{project.root}/epoch=1.ckpt"
     stated = {"resume": "restore={{ checkpoint }}"}
-    assert project.next("python train.py", "a.pt", config=stated) == "python train.py ++restore=a.pt"
+    assert project.next("python train.py", "a.pt", config=stated) == f"python train.py ++restore={project.root}/a.pt"
 
 
 def test_yacs_overrides(project):

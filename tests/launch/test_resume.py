@@ -119,7 +119,7 @@ def test_a_switch_beside_the_path_that_is_saved_to(project):
         ("if os.path.exists('cache.pt'):\n data = torch.load('cache.pt')['inputs']", None),
         ("for e in r:\n loss.backward()\nif os.path.exists(CKPT):\n print(torch.load(CKPT)['epoch'])", None),
         (
-            "p.add_argument('--warm', action='store_true')\nif args.warm and os.path.exists(C):\n torch.load(C)['step']",
+            "p.add_argument('--warm', action='store_true')\nif args.warm and C.exists():\n torch.load(C)['step']",
             None,
         ),
         ("trainer.fit(model)", None),
@@ -201,3 +201,14 @@ def test_what_the_user_states_wins_and_is_added_once(project, stated, words):
 
 def test_the_command_line_of_babysit_wins_over_its_config(project):
     assert project.recipe(resume_with="--a {{ run_dir }}", resume="--b").resume.words == ("--a", "{{run_dir}}")
+
+
+@pytest.mark.parametrize("text", ["--from 'open", "--from {{ checkpiont }}"])
+def test_a_mistyped_statement_is_never_passed_to_the_script(project, text):
+    assert project.recipe(resume_with=text).resume is None
+
+
+def test_a_path_is_absolute_where_the_script_runs_in_another_folder(project):
+    project.write("sub/train.py", RESUME + "torch.load(args.resume)")
+    launch = project.rewritten("bash -c 'cd sub && python train.py'", "sub/a.pt")
+    assert launch.argv[2] == f"cd sub && python train.py --resume {project.root}/sub/a.pt"

@@ -4,8 +4,7 @@ import time
 import pytest
 
 from babysit.model.config import RunConfig
-from babysit.model.finding import Evidence
-from babysit.model.log import Attempt, Digest, EarlierAttempt, Hit
+from babysit.model.log import Attempt, Digest, EarlierAttempt, Evidence, Hit
 from babysit.model.recipe import Recipe
 from babysit.observe.places import locate
 

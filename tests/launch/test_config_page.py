@@ -1,0 +1,19 @@
+import dataclasses
+import re
+from pathlib import Path
+
+from babysit.config.project import load_project
+from babysit.model import config
+from babysit.model.codec import keyed_fields
+
+PAGE = (Path(__file__).parents[2] / "docs" / "config.md").read_text()
+
+
+def test_every_key_is_documented():
+    keys = {key for cls in vars(config).values() if dataclasses.is_dataclass(cls) for key in keyed_fields(cls)}
+    assert {key for key in keys if f"`{key}`" not in PAGE} == set()
+
+
+def test_the_example_loads(tmp_path):
+    (tmp_path / "babysit.yaml").write_text(re.search(r"```yaml\n(.*?)```", PAGE, re.S)[1])
+    assert load_project(tmp_path).config.runs["t5"].resume == "--resume {{ run_dir }}"
