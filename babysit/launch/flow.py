@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from babysit.launch.invocation import Invocation, Setting
 from babysit.launch.source import Function, Source, last_name, parameters, receiver
@@ -17,7 +18,7 @@ _LOADS = r"_?(load|restore|resume)\w*|read(_text|_bytes)?|\w+_(load|restore)"
 _SAVES = r"_?save\w*|dump|write(_text|_bytes)?|ModelCheckpoint|\w+_save"
 _TRAINER_KEYWORDS = ("resume_from_checkpoint", "ckpt_path")
 _PROGRESS = r"(?i).*(optim|epoch|step|iter).*|opt(_state\w*)?"
-_MOST_STEPS = 3000
+_MOST_STEPS = 400
 
 
 @dataclass(frozen=True)
@@ -89,20 +90,20 @@ class Flow:
     def __init__(self, source: Source, starts: Iterable[ast.AST], form: Form = Form()) -> None:
         self.uses: list[Use] = []
         self._source = source
-        self._queue = dict.fromkeys((node, form) for node in starts)
-        done = 0
-        while done < min(len(self._queue), _MOST_STEPS):
-            batch = list(self._queue)[done:]
-            done += len(batch)
-            for node, shape in batch:
-                self._follow(node, shape)
+        self._queue: list[tuple[ast.AST, Form]] = []
+        self._seen: set[tuple[ast.AST, Form]] = set()
+        self._go(starts, form)
+        for node, shape in islice(self._queue, _MOST_STEPS):
+            self._follow(node, shape)
 
     def of_kind(self, *kinds: str) -> list[Use]:
         return [use for use in self.uses if use.kind in kinds]
 
     def _go(self, nodes: Iterable[ast.AST], form: Form) -> None:
-        if form.below.count("/") < 4:
-            self._queue.update(dict.fromkeys((node, form) for node in nodes))
+        for node in nodes if form.below.count("/") < 4 else ():
+            if (node, form) not in self._seen:
+                self._seen.add((node, form))
+                self._queue.append((node, form))
 
     def _note(self, kind: str, form: Form, node: ast.AST, word: str = "") -> None:
         self.uses.append(Use(kind, form, node, word))

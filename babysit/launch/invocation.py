@@ -81,6 +81,8 @@ class Setting:
 
     @property
     def is_switch(self) -> bool:
+        if self.option and self.option.takes == "optional" and not self.option.type:
+            return False  # argparse's `--resume [PATH]`
         if self.option and (self.option.takes == "nothing" or isinstance(self.option.default, bool)):
             return True
         return str(self.value).lower() in ("true", "false") or bool(self.option and "bool" in self.option.type)

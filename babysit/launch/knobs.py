@@ -39,6 +39,7 @@ _NAMES = {
 _KNOBS = ("lr", "batch_size", "grad_accum", "eval_batch_size", "workers", "auto_batch")
 _LIMITS = ("max_epochs", "max_steps", "patience", "save_every")
 _OTHER_GROUP = r"sched|plateau|warm|sweep|search|tune\b|profil|callbacks\.\d+$|diffusion|sampl|generat|\benv\b"
+_OTHER_STEPS = r"(?i)accum|warm|diffusion|sampling|denois|inference|episode|(per|each|every) epoch|between"
 _TRAINING_GROUP = r"train|optim|solver"
 
 
@@ -104,6 +105,8 @@ def _fits(invocation: Invocation, knob: str, setting: Setting) -> bool:
         return _is_for_stopping(invocation, setting)
     if knob == "save_every":
         return _counts_epochs(invocation, setting)
+    if knob == "max_steps" and re.search(_OTHER_STEPS, setting.help):
+        return False
     if re.search(_OTHER_GROUP, setting.group) or (setting.is_switch and knob != "auto_batch"):
         return False
     if setting.flag.startswith("$") and not setting.key.isupper():

@@ -7,11 +7,12 @@ import shlex
 from contextlib import suppress
 from dataclasses import replace
 
-from babysit.launch.conditions import guards, holds, is_ruled_out
+from babysit.launch.conditions import guards, holds
 from babysit.launch.flow import Flow, Form, Use, reads_of
 from babysit.launch.invocation import Invocation, Setting
+from babysit.launch.selfresume import resumes_by_itself
 from babysit.launch.signatures import hf_parsers, lightning_clis
-from babysit.launch.source import argument, last_name
+from babysit.launch.source import last_name
 from babysit.model.recipe import Resume
 
 CHECKPOINT, RUN_DIR = "{{checkpoint}}", "{{run_dir}}"
@@ -24,6 +25,7 @@ _NEVER = (
     r"pretrain|init_(w|c|m)|finetun|teacher|weights|backbone|wandb|(^|_)(no|eval|test|id|ema|vae|lora|strict)(_|$)"
     r"|gradient|activation|every|freq|interval|keep|limit|optim|only|(epoch|step|iter)s?$"
 )
+_ANY_WEIGHTS = rf"{_SAYS_RESUME}|{_MAY_RESUME}|pretrain|init|finetun|teacher|weights|backbone|eval|test"
 _LATEST = ("resume", "auto", "latest", "last")
 # These take a folder that is one checkpoint, and restore the optimizer from it.
 _FULL_STATE_LOADERS = ("load_state", "load_checkpoint", "restore_checkpoint")
@@ -55,7 +57,8 @@ def infer_resume(invocation: Invocation) -> Resume | None:
             found = _by_value(invocation, setting, flow, says_so, named)
         if found:
             return found
-    return Resume() if _resumes_by_itself(invocation) else None
+    paths = [setting for setting in invocation.settings.values() if re.search(_ANY_WEIGHTS, setting.name)]
+    return Resume() if resumes_by_itself(invocation, paths) else None
 
 
 def _by_value(
@@ -163,65 +166,6 @@ def _words(setting: Setting, value: str) -> tuple[str, ...]:
     flag = setting.option.flag if setting.option and setting.source == "command" else setting.flag
     spaced = flag.startswith("-") and not (setting.option and setting.option.needs_equals)
     return (flag, value) if spaced else (f"{flag}={value}",)
-
-
-def _resumes_by_itself(invocation: Invocation) -> bool:
-    source = invocation.source
-    evidence: list[ast.AST] = [*source.called("BackupAndRestore")]
-    for call in source.called("train", "fit"):
-        if source.constant(argument(call, "resume_from_checkpoint", "ckpt_path")) in (True, "last"):
-            evidence.append(call)
-    for call in source.called("get_last_checkpoint", "glob", "iglob", "rglob", "latest_checkpoint"):
-        evidence += [call] if _reaches_trainer(invocation, call) else []
-    for call in source.called("exists", "isfile", "is_file", "isdir", "is_dir"):
-        checked = call.args[0] if call.args else getattr(call.func, "value", call)
-        for value in source.values_of(checked) if not invocation.read_by(checked) else ():
-            evidence += [value] if _reaches_trainer(invocation, value) else []
-    for call in source.called("load", "loads", "load_file", "load_state", "restore"):
-        restores = last_name(call) in ("load_state", "restore")
-        if (restores or Flow(source, [call], Form(relation="contents")).of_kind("progress")) and _looks_first(
-            invocation, call
-        ):
-            evidence.append(call)
-    return any(not is_ruled_out(invocation, node) for node in evidence)
-
-
-def _reaches_trainer(invocation: Invocation, node: ast.AST) -> bool:
-    uses = Flow(invocation.source, [node]).of_kind("trainer")
-    return any(not is_ruled_out(invocation, use.node) for use in uses)
-
-
-def _looks_first(invocation: Invocation, load: ast.Call) -> bool:
-    """Whether a load happens at the start, if there is something to load, from a path that needs no argument."""
-    source = invocation.source
-    if re.search(r"(?i)best|pretrain|teacher|init|config|\.ya?ml", ast.unparse(load)):
-        return False
-    training = [call for call in source.called("backward", "fit") if source.scope(call) is source.scope(load)]
-    if training and all(call.lineno < load.lineno for call in training):
-        return False
-    for setting in invocation.settings.values():
-        if re.search(rf"{_SAYS_RESUME}|{_MAY_RESUME}|{_NEVER}|init", setting.name):
-            flow = Flow(source, reads_of(invocation, setting))
-            loaded = any(use.node in (load, *ast.walk(load)) for use in flow.of_kind("load"))
-            if loaded and not (setting.text and flow.of_kind("save")):
-                return False
-    if any(isinstance(up, ast.Try) for up in source.ancestors(load)):
-        return True
-    return any(_is_about_files(invocation, test) for test, _ in guards(source, load))
-
-
-def _is_about_files(invocation: Invocation, test: ast.AST, depth: int = 3) -> bool:
-    source = invocation.source
-    for node in ast.walk(test):
-        if isinstance(node, ast.Call) and re.fullmatch(
-            r"exists|is_?file|is_?dir|[ir]?glob|listdir|iterdir", last_name(node)
-        ):
-            return True
-        origins: list[ast.AST] = [*source.values_of(node)] if isinstance(node, ast.Name) else []
-        origins += source.functions.get(last_name(node), []) if isinstance(node, ast.Call) else []
-        if depth and any(_is_about_files(invocation, origin, depth - 1) for origin in origins):
-            return True
-    return False
 
 
 def with_script_facts(stated: Resume | None, inferred: Resume | None) -> Resume | None:

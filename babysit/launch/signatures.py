@@ -92,7 +92,9 @@ def _valued(option: Option) -> Option:
 def _either(option: Option) -> Option:
     """Underscores or hyphens, and a switch with or without a value: HfArgumentParser and Fire."""
     flags = (f"--{option.key}", f"--{option.key.replace('_', '-')}")
-    return replace(option, flags=flags, takes="optional" if option.takes == "nothing" else "one")
+    if option.takes == "nothing":
+        return replace(option, flags=flags, takes="optional", type="boolean")
+    return replace(option, flags=flags)
 
 
 def _hyphenated(option: Option) -> Option:

@@ -15,7 +15,8 @@ Function = ast.FunctionDef | ast.AsyncFunctionDef
 # What is called on these is never the project's own function of the same name.
 _LIBRARIES = ("torch", "json", "pickle", "yaml", "np", "path", "os", "accelerator")
 
-_MOST_BYTES = 500_000
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Module)
+_MOST_BYTES = 300_000
 _MOST_FILES = 30
 _IMPORT_DEPTH = 3
 # An imported file without any of these holds a model or a data set, and is not worth parsing.
@@ -50,6 +51,8 @@ class Source:
         self.tree: ast.Module | None = None
         self.stamps: dict[Path, tuple[int, int] | None] = {}
         self._roots = roots
+        self._callers: dict[Function, list[ast.Call]] = {}
+        self._scopes: dict[ast.AST, ast.AST | None] = {}
         self._modules: dict[Path, _Module | None] = {}
         self._pending: list[tuple[ast.AST, _Module]] = []
         self._bytes_left = _MOST_BYTES
@@ -63,10 +66,19 @@ class Source:
 
     def callers(self, function: Function) -> list[ast.Call]:
         """`train()` is not called by `model.train()`, nor `load()` by `torch.load()`."""
+        if function not in self._callers:
+            self._callers[function] = self._find_callers(function)
+        return self._callers[function]
+
+    def _find_callers(self, function: Function) -> list[ast.Call]:
         calls = [call for call in self.called(function.name) if receiver(call) not in _LIBRARIES]
         bare = [call for call in calls if isinstance(call.func, ast.Name)]
         if isinstance(owner := self.parent[function], ast.ClassDef):
-            return self.called(owner.name) if function.name == "__init__" else [c for c in calls if c not in bare]
+            return (
+                self.called(owner.name)
+                if function.name == "__init__"
+                else [call for call in calls if not isinstance(call.func, ast.Name)]
+            )
         return bare or calls
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
@@ -75,7 +87,9 @@ class Source:
 
     def scope(self, node: ast.AST) -> ast.AST | None:
         """The function, class or module that a node lies in."""
-        return next((up for up in self.ancestors(node) if isinstance(up, Function | ast.ClassDef | ast.Module)), None)
+        if node not in self._scopes:
+            self._scopes[node] = next((up for up in self.ancestors(node) if isinstance(up, _SCOPES)), None)
+        return self._scopes[node]
 
     def values_of(self, node: ast.expr) -> list[ast.expr]:
         """What a variable or attribute is assigned, in the order of the text."""
