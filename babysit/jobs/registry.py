@@ -17,6 +17,7 @@ from babysit.state.store import Store
 
 if TYPE_CHECKING:
     from babysit.jobs.slurm.queue import Queue
+    from babysit.jobs.slurm.readings import Readings
 
 _PACKAGED_CONFIGS = ("/etc/slurm/slurm.conf", "/etc/slurm-llnl/slurm.conf", "/run/slurm/conf/slurm.conf")
 
@@ -28,7 +29,7 @@ def make_backends(root: Path, clock: Clock, poll_s: float = 30, probe_s: float =
         return {"local": LocalBackend(), "slurm": slurm}
     from babysit.jobs.slurm.allocation import AllocationBackend
 
-    return {"local": AllocationBackend(slurm.queue), "slurm": slurm}
+    return {"local": AllocationBackend(slurm.queue, slurm.readings), "slurm": slurm}
 
 
 def backend_for(argv: Sequence[str]) -> str:
@@ -60,10 +61,16 @@ class _Slurm:
         return Queue(self._clock, self._poll_s)
 
     @cached_property
+    def readings(self) -> "Readings":
+        from babysit.jobs.slurm.readings import Readings
+
+        return Readings(self._clock, self._probe_s)
+
+    @cached_property
     def _backend(self) -> Backend:
         from babysit.jobs.slurm.backend import SlurmBackend
 
-        return SlurmBackend(Store(self._root), self.queue, self._clock, self._probe_s)
+        return SlurmBackend(Store(self._root), self.queue, self.readings, self._clock)
 
     def find(self, search: Search) -> list[Found]:
         if search.job_id and not self._squeue:

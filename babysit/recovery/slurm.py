@@ -16,10 +16,11 @@ _MOST_AVOIDED_ON_SUSPICION = 4
 
 
 def is_out_of_our_hands(case: Case) -> bool:
-    """A job that is waiting, as after a requeue, is Slurm's; one inside an allocation is its own babysit's."""
-    job, journal = case.run.job, case.record.journal
-    waiting = job.backend == "slurm" and job.state in ("pending", "unknown") and journal is None
-    return waiting or foreign_allocation(case.launch) is not None
+    """A job that is waiting or ending, as in a requeue, is Slurm's; one in an allocation is its own babysit's."""
+    job, handle = case.run.job, case.record.handle
+    running = job.state == "alive" and handle and handle.queued and handle.queued.state == "RUNNING"
+    between = job.backend == "slurm" and not running and job.state != "gone" and case.record.journal is None
+    return between or foreign_allocation(case.launch) is not None
 
 
 def require_resubmittable(case: Case, launch: Launch, *, by_hand: bool) -> None:

@@ -33,8 +33,10 @@ class Site:
         workspace.script("toy.py")
         self.configure()
 
-    def configure(self, more=""):
-        self.workspace.write("babysit.yaml", f"rules: {{disk-high: off}}\nslurm: {{poll: 2s}}\n{more}")
+    def configure(self, more="", slurm="", rules=""):
+        self.workspace.write(
+            "babysit.yaml", f"rules: {{disk-high: off, {rules}}}\nslurm: {{poll: 2s, {slurm}}}\n{more}"
+        )
 
     def batch_script(self, *lines):
         return self.workspace.write("job.sh", "\n".join(["#!/bin/bash", *lines, ""]))
@@ -53,7 +55,8 @@ class Site:
 
     def run_requeued_job_now(self, job_id):
         self.cluster.wait_for_state(job_id, "PENDING")
-        self.cluster.run("scontrol", "update", f"JobId={job_id}", "StartTime=now")
+        # The nodes refuse a job in the second in which they ended it.
+        self.cluster.run("scontrol", "update", f"JobId={job_id}", "StartTime=now+3")
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """The back end by itself: how often it asks, submitting once, and jobs that Slurm has forgotten."""
 
 import os
+import secrets
 import shutil
 from dataclasses import replace
 
@@ -8,7 +9,7 @@ import pytest
 
 from babysit.jobs.backend import Search
 from babysit.jobs.registry import make_backends
-from babysit.model.job import Host, Launch
+from babysit.model.job import Host, Launch, SchedulerUnreachable
 from tests.support.clock import FakeClock
 from tests.support.workspace import wait_until
 
@@ -21,6 +22,7 @@ class Login:
     def __init__(self, site, monkeypatch):
         self.workspace, self.clock = site.workspace, FakeClock()
         root = self.workspace.root
+        self.receipt = root / f"launch-{secrets.token_hex(4)}"
         for name in ("squeue", "scontrol", "sbatch", "sacct"):
             lines = [f"echo {name} >> {root}/calls", f"[ ! -e {root}/before-{name} ] || . {root}/before-{name}"]
             lines += [f'{shutil.which(name)} "$@" || exit', f"[ ! -e {root}/after-{name} ] || . {root}/after-{name}"]
@@ -54,7 +56,7 @@ def test_the_controller_is_asked_once_a_poll_for_all_jobs_and_sooner_at_an_endin
     for _ in range(100):
         backend.find(search)
         assert [backend.status(handle)[0].state for handle in handles] == ["alive"] * 3
-        login.clock.sleep(1)
+        login.clock.advance(1)
     assert (login.calls("squeue"), login.calls("scontrol")) == (4, 6)
 
     workspace.write("go", "")
@@ -66,9 +68,9 @@ def test_the_controller_is_asked_once_a_poll_for_all_jobs_and_sooner_at_an_endin
 @pytest.mark.parametrize("cut", ["before-sbatch", "after-sbatch", "before-scontrol"])
 @pytest.mark.parametrize("options", [(), ("--comment=mine",)])
 def test_a_submission_that_is_cut_short_runs_once(site, login, workspace, cluster, cut, options):
-    launch, receipt = login.launch(*options, "--wrap", "echo ran >> runs"), workspace.root / "launch-1"
+    launch, receipt = login.launch(*options, "--wrap", "echo ran >> runs"), login.receipt
     fault = workspace.write(cut, "echo Socket timed out >&2; exit 1")
-    with pytest.raises(Exception, match="timed out"):
+    with pytest.raises(SchedulerUnreachable, match="timed out"):
         login.backend().start(launch, receipt)
     fault.unlink()
 
@@ -83,7 +85,7 @@ def test_a_submission_that_is_cut_short_runs_once(site, login, workspace, cluste
 def test_a_resubmission_does_not_wait_for_what_its_script_depended_on(site, login, workspace, cluster):
     blocker = site.sbatch("--hold", "--wrap", "true")
     site.batch_script(f"#SBATCH --dependency=afterok:{blocker} --begin=now+1hour", "true")
-    handle = login.backend().start(replace(login.launch("job.sh"), replaces=("1",)), workspace.root / "launch-2")
+    handle = login.backend().start(replace(login.launch("job.sh"), replaces=("1",)), login.receipt)
     cluster.wait_for_state(handle.job_id, "COMPLETED")
 
 
@@ -97,7 +99,7 @@ def test_a_resubmission_does_not_wait_for_what_its_script_depended_on(site, logi
 )
 def test_a_job_that_the_controller_has_forgotten(site, login, workspace, cluster, ending, accounting, expected):
     launch = login.launch("--wrap", "echo began; while [ ! -e go ]; do sleep 0.1; done; exit 3")
-    handle = login.backend().start(launch, workspace.root / "launch-1")
+    handle = login.backend().start(launch, login.receipt)
     workspace.wait_for_text(handle.logs[0], "began")
     _, handle = login.backend().status(handle)
     workspace.write("go", "") if ending == "fail" else cluster.run("scancel", handle.job_id)
@@ -117,7 +119,7 @@ def test_a_process_on_a_node_lives_as_long_as_its_job(site, login, workspace, cl
         inside.setenv("SLURM_JOB_ID", job_id)
         inside.setenv("SLURMD_NODENAME", "n1")
         launch = Launch(argv=("sleep", "300"), cwd="/", env=workspace.env, log=str(workspace.root / "log"))
-        handle = login.backend("local").start(launch, workspace.root / "launch-1")
+        handle = login.backend("local").start(launch, login.receipt)
     elsewhere = replace(handle, host=Host(name="n1", boot="another"))
 
     assert login.backend("local").status(elsewhere)[0].state == "alive"

@@ -72,7 +72,17 @@ def test_a_node_with_a_hardware_fault_is_avoided(site, workspace, cluster):
     assert done.returncode == 0, done.stdout + done.stderr
     first, second = (launch["env"]["SLURMD_NODENAME"] for launch in workspace.launches())
     assert first != second
-    assert cluster.field(site.jobs()[-1], "ExcNodes") == first
+    assert f"ExcNodeList={first}" in cluster.run("scontrol", "show", "job", site.jobs()[-1])
+
+
+def test_a_hung_job_is_seen_to_stand_still_on_its_node_and_is_resubmitted(site, workspace):
+    site.configure(slurm="probe: 3s", rules="run-stalled: {params: {after: 6s}}")
+    site.batch_script("srun python train.py --fault hang")
+
+    done = workspace.babysit("run", "--", "sbatch", "job.sh")
+
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "run-stalled" in done.stderr and [launch["from"] for launch in workspace.launches()] == [0, 10]
 
 
 def test_a_cancelled_job_is_left_alone(site, workspace, cluster):
@@ -119,7 +129,7 @@ def test_a_node_failure_is_resubmitted(site, workspace, cluster):
         hold.unlink()
         assert babysit.wait(120) == 0, workspace.read(".followed")
     finally:
-        cluster.run("scontrol", "update", f"NodeName={node}", "State=RESUME")
+        cluster.run("scontrol", "update", f"NodeName={node}", "State=RESUME", check=False)
     assert [launch["from"] for launch in workspace.launches()] == [0, 5]
 
 

@@ -1,5 +1,6 @@
 """`babysit run` inside a batch script."""
 
+import json
 import shlex
 
 import pytest
@@ -23,14 +24,17 @@ def test_it_repairs_within_the_allocation_and_carries_the_repair_over_a_requeue(
 
     (run,) = workspace.check("--fix", "--job", job_id)["runs"]
     assert (run["job"], run["state"]) == (job_id, "running")
+    (seen,) = json.loads(workspace.babysit("snapshot", "--job", job_id).stdout)["runs"]
+    rank = workspace.launches()[-1]
+    assert f"{rank['env']['SLURMD_NODENAME']}:{rank['pid']}" in seen["machine"]["activity"]["cpu"]
+    assert seen["job"]["pids"] == []  # srun is idle however busy its tasks are
     refused = workspace.babysit("restart", run["name"])
     assert "only a batch script can start it" in refused.stdout + refused.stderr
 
-    workspace.write("babysit.yaml", "slurm: {poll: 2s, handover: 10m}\n")
-    elapsed = wait_until(lambda: (used := cluster.field(job_id, "TimeUsed")) >= "0:20" and used)
-    cluster.run("scontrol", "update", f"JobId={job_id}", "EndTime=now+12")
+    wait_until(lambda: cluster.field(job_id, "TimeUsed") >= "0:25")
+    cluster.run("scontrol", "update", f"JobId={job_id}", "EndTime=now+20")
     cluster.wait_for_state(job_id, "PENDING")
-    assert "went on" not in workspace.read(f"slurm-{job_id}.out"), elapsed
+    assert "went on" not in workspace.read(f"slurm-{job_id}.out")
     hold.unlink()
     cluster.run("scontrol", "update", f"JobId={job_id}", "TimeLimit=30")
     site.run_requeued_job_now(job_id)

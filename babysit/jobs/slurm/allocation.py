@@ -6,11 +6,14 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import psutil
+
 from babysit.jobs.backend import Force, Search
 from babysit.jobs.local import LocalBackend
 from babysit.jobs.slurm.commands import slurm
 from babysit.jobs.slurm.output import ENDED, expand_nodes
 from babysit.jobs.slurm.queue import Queue
+from babysit.jobs.slurm.readings import Readings, no_readings
 from babysit.model.errors import BabysitError
 from babysit.model.job import Found, Handle, Job, Launch, Queued, SchedulerUnreachable, allocation_in
 from babysit.model.machine import Machine
@@ -19,9 +22,11 @@ from babysit.model.machine import Machine
 class AllocationBackend(LocalBackend):
     """Knows the job's time limit, and from another host, whether the job is still there."""
 
-    def __init__(self, queue: Queue) -> None:
+    def __init__(self, queue: Queue, readings: Readings) -> None:
         super().__init__()
         self._queue = queue
+        self._readings = readings
+        self._numbers: dict[str, str] = {}
         self._asked_about: set[str] = set()
 
     def find(self, search: Search) -> list[Found]:
@@ -38,6 +43,9 @@ class AllocationBackend(LocalBackend):
 
     def status(self, handle: Handle) -> tuple[Job, Handle]:
         job, handle = super().status(handle)
+        if job.state == "alive" and any(map(_is_srun, job.pids)):
+            # The work is done by Slurm's tasks. An idle srun must not pass for an idle job.
+            job = replace(job, pids=())
         if (then := handle.queued) is None:
             return job, handle
         job = replace(job, job_id=then.id, nodes=expand_nodes(then.nodes))
@@ -52,6 +60,7 @@ class AllocationBackend(LocalBackend):
         if job.state == "unknown" and now.state == "RUNNING":
             job = replace(job, state="alive", reason=None, pid=None)
         handle = replace(handle, queued=now) if now.state == "RUNNING" else handle
+        self._numbers[now.id] = now.number
         return replace(job, job_id=now.id, nodes=expand_nodes(now.nodes), deadline=now.ends), handle
 
     def _current(self, job: Queued) -> Queued | None:
@@ -66,11 +75,12 @@ class AllocationBackend(LocalBackend):
         return known
 
     def machine(self, job: Job, launch: Launch | None, places: Iterable[tuple[str, str]]) -> Machine:
-        from babysit.jobs.slurm.readings import no_readings
-
-        if job.job_id and not job.pids:
-            return no_readings("only the babysit inside the job reads its nodes")
-        return super().machine(job, launch, places)
+        if job.pids or (job.state != "alive" and not job.job_id):
+            return super().machine(job, launch, places)
+        if job.state != "alive" or not (number := self._numbers.get(job.job_id or "")):
+            inside = allocation_in(os.environ)
+            return super().machine(job, launch, places) if inside else no_readings("it does not run on this host")
+        return self._readings.of(number, job.nodes, list(places), [launch.log] if launch else [])
 
     def stop(self, handle: Handle, force: Force) -> None:
         """From outside, the only way to its processes is to end the whole job."""
@@ -86,3 +96,9 @@ class AllocationBackend(LocalBackend):
     def started(self, receipt: Path) -> Handle | None:
         handle = super().started(receipt)
         return handle and replace(handle, queued=allocation_in(os.environ))
+
+
+def _is_srun(pid: int) -> bool:
+    with suppress(psutil.Error):
+        return psutil.Process(pid).name() == "srun"
+    return False

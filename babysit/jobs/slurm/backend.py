@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from babysit.jobs.backend import Force, Search
 from babysit.jobs.slurm import logs
@@ -14,6 +13,7 @@ from babysit.jobs.slurm.commands import slurm
 from babysit.jobs.slurm.find import Finder, carries_on
 from babysit.jobs.slurm.output import ENDED, expand_nodes
 from babysit.jobs.slurm.queue import Queue, accounted
+from babysit.jobs.slurm.readings import Readings, no_readings
 from babysit.jobs.slurm.submit import released, submit
 from babysit.model.clock import Clock
 from babysit.model.errors import BabysitError
@@ -21,12 +21,9 @@ from babysit.model.job import Found, Handle, Job, Launch, Queued, SchedulerUnrea
 from babysit.model.machine import Machine
 from babysit.state.store import Store
 
-if TYPE_CHECKING:
-    from babysit.jobs.slurm.readings import Readings
-
 FORGOTTEN = "FORGOTTEN"  # not one of Slurm's states: the job has ended, and no record says how
 
-_WAITING = ("PENDING", "CONFIGURING", "POWER_UP_NODE", "REQUEUE", "RESV_DEL_HOLD", "SPECIAL_EXIT", "EXPEDITING")
+_WAITING = ("PENDING", "CONFIGURING", "POWER_UP_NODE", "REQUEUE", "RESV_DEL_HOLD", "SPECIAL_EXIT")
 _ENDING = ("COMPLETING", "STAGE_OUT")
 _RUNNING = ("RUNNING", "RESIZING", "SIGNALING", "UPDATE_DB", *_ENDING)
 _PAUSED = ("SUSPENDED", "STOPPED")
@@ -34,13 +31,12 @@ _CANCELLED = r"\*\*\* JOB \d+ ON \S+ CANCELLED AT \S+( DUE to SIGNAL \w+)? \*\*\
 
 
 class SlurmBackend:
-    def __init__(self, store: Store, queue: Queue, clock: Clock, probe_s: float) -> None:
+    def __init__(self, store: Store, queue: Queue, readings: Readings, clock: Clock) -> None:
         self._store = store
         self._queue = queue
         self._clock = clock
-        self._probe_s = probe_s
         self._finder = Finder(store, queue)
-        self._readings: Readings | None = None
+        self._readings = readings
         self._handles: dict[str, Handle] = {}
         self._signs: dict[str, tuple[object, bool]] = {}
 
@@ -132,12 +128,9 @@ class SlurmBackend:
         return next((follower for follower in handle.followers if follower not in dead), None)
 
     def machine(self, job: Job, launch: Launch | None, places: Iterable[tuple[str, str]]) -> Machine:
-        from babysit.jobs.slurm.readings import Readings, no_readings
-
         handle = self._handles.get(job.job_id or "")
         if job.state != "alive" or not handle or not handle.queued or handle.queued.state != "RUNNING":
             return no_readings("the job is not running on any node")
-        self._readings = self._readings or Readings(self._clock, self._probe_s)
         return self._readings.of(handle.queued.number, job.nodes, list(places), handle.logs)
 
     def stop(self, handle: Handle, force: Force) -> None:

@@ -34,7 +34,14 @@ def _processes_of_job() -> dict[int, dict[str, str]]:
         with suppress(psutil.Error, OSError):
             env = process.environ() if process.uids().real == os.getuid() else {}
             here = all(env.get(name) == os.environ[name] for name in ("SLURM_JOB_ID", "SLURMD_NODENAME"))
-            if here and "BABYSIT_PROBE" not in env and process.name() != "srun":
+            if here and "BABYSIT_PROBE" not in env:
                 found[process.pid] = env
     # A program that sets its own title overwrites its environment.
-    return {pid: found[ancestor] for ancestor in found for pid in descendants(ancestor)} | found
+    found = {pid: found[ancestor] for ancestor in found for pid in descendants(ancestor)} | found
+    return {pid: env for pid, env in found.items() if not _only_watches(pid)}
+
+
+def _only_watches(pid: int) -> bool:
+    with suppress(psutil.Error):
+        return not {"srun", "babysit"}.isdisjoint(map(os.path.basename, psutil.Process(pid).cmdline()[:3]))
+    return True

@@ -21,7 +21,7 @@ _RUN_PROBE = "import sys; sys.path.insert(0, sys.argv[1]); from babysit.jobs.slu
 # kills when memory runs out.
 _HARMLESS = 'trap "" USR1 USR2 HUP; trap "exit 0" TERM INT; echo 1000 >/proc/self/oom_score_adj; "$@"; exit 0'
 _STEP_WAIT_S = 5
-_PROBE_BYTES = 256 << 20  # its memory counts as the job's, so it runs only with this much to spare
+_TIGHT_BYTES, _RARER = 256 << 20, 30  # its memory counts as the job's, so it keeps away from a job with little to spare
 _FIRST_ANSWER_WAIT_S = 10
 
 
@@ -50,14 +50,12 @@ class Readings:
             return no_readings("`slurm: {probe: 0s}` turns readings from the nodes off")
         key, now = f"{number} {nodes}", self._clock.now()
         reading = self._readings.setdefault(key, _Reading(no_readings("the job's nodes have not answered yet")))
-        due = reading.began is None or not 0 <= now - reading.began < self._every_s
+        memory = reading.machine.memory
+        wait_s = self._every_s * (_RARER if memory and memory.total - memory.used < _TIGHT_BYTES else 1)
+        due = reading.began is None or not 0 <= now - reading.began < wait_s
         if not due or (reading.thread and reading.thread.is_alive()):
             return reading.machine
-        reading.began, memory = now, reading.machine.memory
-        if memory and memory.total - memory.used < _PROBE_BYTES:
-            reading.began += self._every_s / 2
-            reading.machine = Machine(memory=memory, unknown=no_readings("the job has no memory to spare").unknown)
-            return reading.machine
+        reading.began = now
 
         def take() -> None:
             reading.machine = _probe(number, nodes, places, logs)
