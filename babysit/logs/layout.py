@@ -9,13 +9,14 @@ from babysit.logs.counters import Counter, find_counters
 from babysit.logs.fields import EVALUATION, TRAINING, loss_rank, rises, role_of, words_of
 from babysit.logs.pairs import Pair, find_pairs, is_evaluation
 from babysit.logs.prefixes import Prefix, Span, read_prefix
+from babysit.logs.tables import header_of, may_be_row
 from babysit.model.config import Reading
 from babysit.model.log import Role
 
 _LONGEST = 2000
 _MOST_LAYOUTS = 2000
 _MOST_VALUES = 40
-_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
+ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _GLUED = (
     r"(?<!─ )(?<!Original )Traceback \(most|slurmstepd|srun: |wandb: |\[rank\d+\]:|[IWE]\d{4} \d\d:|"
     r"(?<=\d)(?:Killed|Terminated)"
@@ -67,7 +68,8 @@ class Layout:
     evaluates: bool = False
     may_be_setting: bool = False  # such as a lone `epoch: 100`
     heads_evaluation: bool = False
-    tabular: bool = False  # it may be a table's header or row
+    header: tuple[str, ...] = ()  # the columns, if it heads a table
+    may_be_row: bool = False
 
 
 class Layouts:
@@ -76,7 +78,7 @@ class Layouts:
         self._known: dict[bytes, Layout] = {}
 
     def of(self, line: str) -> Layout:
-        key = line[:_LONGEST].encode().translate(_ZEROS)
+        key = line[:_LONGEST].encode().translate(ZEROS)
         layout = self._known.get(key)
         if layout is None or (layout.spelled and any(line[a:b] != name for (a, b), name in layout.spelled)):
             if len(self._known) > _MOST_LAYOUTS:
@@ -95,7 +97,8 @@ class Layouts:
             line = line[: line.rfind(" ") + 1]
         line = line[:end]
         body = line[begin:]
-        layout = Layout(prefix, end, bar, tabular=_is_tabular(line[begin : bar.start if bar else end]))
+        cells = line[begin : bar.start if bar else end]
+        layout = Layout(prefix, end, bar, header=header_of(cells), may_be_row=may_be_row(cells))
         if not re.search(r"\d|(?i:nan|inf)", body):
             return replace(layout, heads_evaluation=len(body) < 80 and bool(re.match(_EVALUATION_HEADING, body)))
         if not bar and (re.search(_ASIDE, body) or _lists_settings(body)):
@@ -222,10 +225,3 @@ def _totals(line: str, begin: int) -> tuple[tuple[bool, Span], ...]:
         for total in found
         if not re.search(r"[A-Za-z] $", line[begin : total.start()])
     )
-
-
-def _is_tabular(body: str) -> bool:
-    if re.search(r"=|[A-Za-z]['\"]?: *\S", body):
-        return False
-    numbers = len(re.findall(r"(?<![\w@.-])-?(?:\.?\d|nan\b|inf\b)", body))
-    return numbers > 1 or (numbers == 0 and bool(re.search(r"(?i)loss|epoch|step|iter|mAP", body)))

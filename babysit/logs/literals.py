@@ -1,75 +1,79 @@
 """The letters that every match of a regular expression must hold.
 
-Python's own parser takes ten times as long, on every start. What this one does not understand it leaves out,
+Python's own parser takes several times as long, on every start. What this one does not understand it leaves out,
 which can only make a pattern be tried more often.
 """
 
 import re
 from collections.abc import Iterator
+from typing import TypeAlias
 
-Clause = list[str]  # at least one of these occurs
+# All of these hold: a run of letters that occurs, or alternatives of which one holds.
+Needs: TypeAlias = list["bytes | tuple[Needs, ...]"]
 
-_SHORTEST = 3
-_TOKEN = (
-    r"(?P<text>(?:[^\\\[(){|*+?.^$]|\\[^A-Za-z0-9])+)"
-    r"|(?P<open>\((?:\?(?:P<\w+>|[-a-zA-Z]*:|<?[=!]|>))?(?![?]))"
-    r"|(?P<flags>\(\?[a-zA-Z]+\))"
-    r"|(?P<odd>\(\?|\\[xuUN0-9])"
-    r"|(?P<gap>\\[bsdWAZ][*+?]?|[\^$])"
-    r"|(?P<optional>[*?]|\{0?(?:,\d*)?\})"
-    r"|\[\^?\]?(?:[^\]\\]|\\.)*\]|\{[\d,]*\}|\\.|(?s:.)"
-)
 LETTERS = bytes([*range(ord("A"), ord("Z") + 1), *range(ord("a"), ord("z") + 1)])
+
 _NOT_LETTERS = bytes(range(256)).translate(None, LETTERS)
 _LOWER = bytes(range(256)).lower()
+_SHORTEST = 3
+# Text is letters, with whatever between them can match no letter, however often it is repeated.
+_NO_LETTER = (
+    r"(?:[^A-Za-z\\\[(){|*+?.]|\\[^A-Za-z0-9]|\\[bsdWAZ]|\[(?:[^A-Za-z\\\]^-]|\\[sd])+-?\])(?:[*+?]"
+    r"|\{[\d,]+\})*"
+)
+_TOKEN = (
+    rf"((?:[A-Za-z]+(?![*?{{+])|{_NO_LETTER})+)"
+    r"|(\((?:\?(?:P<\w+>|[-a-wyzL]*:|<?[=!]|>))?(?![?]))"
+    r"|\(\?[a-wyzL]+\)"
+    r"|(\(\?|\\[xuUN0-9]|\[\^?\]?(?:[^\]\\]|\\.)*\]|\{[\d,]*\}|\\.|(?s:.))"
+)
 
 
 def letters_of(text: str) -> bytes:
     return text.encode(errors="replace").translate(_LOWER, _NOT_LETTERS)
 
 
-def required_letters(pattern: str) -> list[Clause]:
-    """Clauses that all hold for the letters of any line that matches, the most telling first."""
-    tokens = [(token.lastgroup, token[0]) for token in re.finditer(_TOKEN, pattern)]
-    if any(kind == "odd" or (kind in ("flags", "open") and re.match(r"\(\?[a-z]*x", text)) for kind, text in tokens):
+def required_letters(pattern: str) -> Needs:
+    try:
+        return _group(iter(re.findall(_TOKEN, pattern)))
+    except NotImplementedError:
         return []
-    return sorted(_group(iter(tokens)), key=_strength, reverse=True)
 
 
-def _strength(clause: Clause) -> int:
-    return min(map(len, clause))
+def are_met(needs: Needs, letters: bytes) -> bool:
+    return all(
+        need in letters if isinstance(need, bytes) else any(are_met(option, letters) for option in need)
+        for need in needs
+    )
 
 
-def _group(tokens: Iterator[tuple[str | None, str]]) -> list[Clause]:
-    branches: list[list[Clause]] = [[]]
-    run = ""  # literal text, up to here
-    last: list[Clause] = []  # of the group that has just closed
-    for kind, text in tokens:
-        if kind == "optional":
-            run, last = run[:-1], []
-        branches[-1] += last
-        last = []
-        if kind == "text":
-            run += text
-            continue
-        if kind in ("gap", "flags"):
-            run += " "  # it matches no letter, so the letters on either side stay together
-            continue
-        branches[-1] += _clause(run)
-        run = ""
-        if text == ")":
-            break
-        if text == "|":
-            branches.append([])
-        elif kind == "open":
+def key_words(needs: Needs) -> list[bytes]:
+    """The longest words of which every match holds at least one."""
+    choices = ([need] if isinstance(need, bytes) else [w for one in need for w in key_words(one)] for need in needs)
+    return max(choices, key=lambda words: min(map(len, words)), default=[])
+
+
+def _group(tokens: Iterator[tuple[str, str, str]]) -> Needs:
+    branches: list[Needs] = [[]]
+    from_group = 0  # needs that the group just closed has added
+    for text, opening, sign in tokens:
+        needs, added = branches[-1], 0
+        if text:
+            letters = letters_of(re.sub(r"\\.", "", text) if "\\" in text else text)
+            needs += [letters] if len(letters) >= _SHORTEST else []
+        elif opening:
             inner = _group(tokens)
-            last = [] if text.endswith("!") else inner
-    branches[-1] += last + _clause(run)
+            added = 0 if opening.endswith("!") else len(inner)
+            needs += inner[:added]
+        elif sign == ")":
+            break
+        elif sign == "|":
+            branches.append([])
+        elif sign == "(?" or (len(sign) == 2 and sign[0] == "\\" and sign[1] in "xuUN0123456789"):
+            raise NotImplementedError
+        elif from_group and sign.startswith(("*", "?", "{0", "{,")):
+            del needs[-from_group:]
+        from_group = added
     if len(branches) == 1:
         return branches[0]
-    return [[word for branch in branches for word in max(branch, key=_strength)]] if all(branches) else []
-
-
-def _clause(run: str) -> list[Clause]:
-    letters = letters_of(run).decode() if len(run) >= _SHORTEST else ""
-    return [[letters]] if len(letters) >= _SHORTEST else []
+    return [tuple(branches)] if all(branches) else []

@@ -8,7 +8,7 @@ from functools import cached_property
 from ahocorasick_rs import BytesAhoCorasick
 
 from babysit.logs.layout import Layout
-from babysit.logs.literals import letters_of, required_letters
+from babysit.logs.literals import Needs, are_met, key_words, letters_of, required_letters
 
 _MOST_REMEMBERED = 5000
 _LONGEST_REMEMBERED = 1000
@@ -25,8 +25,12 @@ class Entry:
         return re.compile(self.source)
 
     @cached_property
-    def clauses(self) -> list[list[bytes]]:
-        return [[word.encode() for word in clause] for clause in required_letters(self.source)]
+    def needs(self) -> Needs:
+        return required_letters(self.source)
+
+    @cached_property
+    def tells_digits_apart(self) -> bool:
+        return bool(re.search(r"\d|\(\?P=", re.sub(r"\{[\d,]+\}|0-9|<\w+>", "", self.source)))
 
     def may_match_within(self, lines: str) -> bool:
         """One search over many lines. Looking around and anchors mean something else there, so it cannot tell."""
@@ -49,9 +53,9 @@ class Patterns:
     def _index(self) -> tuple[BytesAhoCorasick, list[list[int]], set[int]]:
         owners: dict[bytes, list[int]] = {}
         for at, entry in enumerate(self._entries):
-            for word in entry.clauses[0] if entry.clauses else ():
+            for word in key_words(entry.needs):
                 owners.setdefault(word, []).append(at)
-        always = {at for at, entry in enumerate(self._entries) if not entry.clauses}
+        always = {at for at, entry in enumerate(self._entries) if not entry.needs}
         return BytesAhoCorasick(list(owners)), list(owners.values()), always
 
     def candidates(self, line: str) -> Candidates:
@@ -62,7 +66,7 @@ class Patterns:
             automaton, owners, always = self._index
             words = automaton.find_matches_as_indexes(letters, overlapping=True)
             entries = (self._entries[at] for at in sorted(always.union(*(owners[word] for word, _, _ in words))))
-            found = tuple(e for e in entries if all(any(word in letters for word in clause) for clause in e.clauses))
+            found = tuple(entry for entry in entries if are_met(entry.needs, letters))
             if len(self._remembered) > _MOST_REMEMBERED:
                 self._remembered.clear()
             if len(letters) < _LONGEST_REMEMBERED:

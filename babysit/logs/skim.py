@@ -13,7 +13,7 @@ from functools import cached_property
 from itertools import islice
 
 from babysit.logs.decoding import text_of
-from babysit.logs.layout import Layouts
+from babysit.logs.layout import ZEROS, Layouts
 from babysit.logs.literals import LETTERS
 from babysit.logs.markers import MARKERS
 from babysit.logs.prefilter import Candidates, Entry, Patterns
@@ -119,15 +119,22 @@ class Skimmer:
 
     def _matching(self, block: "_Block") -> Iterator[int]:
         """The first and last of the common lines that a rule's pattern matches."""
-        for entry in {entry for rules in self._common.values() for entry in rules}:
-            if entry.may_match_within(block.text):
+        # Lines with no letters are never rare, so patterns that need none are always tried.
+        common = {b"": self._rules(""), **self._common}
+        for entry in {entry for rules in common.values() for entry in rules}:
+            if self._may_match(entry, block):
                 lines = block.text.split("\n")
-                suspects = {shape for shape, rules in self._common.items() if entry in rules}
+                suspects = {shape for shape, rules in common.items() if entry in rules}
                 places = [at for at, shape in enumerate(block.shapes) if shape in suspects]
                 first = next((at for at in places if self._matches(entry, lines[at])), None)
                 if first is not None:
                     yield first
                     yield next(at for at in reversed(places) if self._matches(entry, lines[at]))
+
+    def _may_match(self, entry: Entry, block: "_Block") -> bool:
+        if entry.tells_digits_apart:
+            return entry.may_match_within(block.text)
+        return any(self._matches(entry, line) for line in block.without_digits)
 
     def _matches(self, entry: Entry, line: str) -> bool:
         line = line[:4000].rstrip()
@@ -159,6 +166,11 @@ class _Block:
     @cached_property
     def text(self) -> str:
         return text_of(self._lines.replace(b"\r", b"\n"))
+
+    @cached_property
+    def without_digits(self) -> list[str]:
+        """The distinct frames, once every digit is a 0."""
+        return text_of(b"\n".join(set(self._split(self._lines.translate(ZEROS))))).split("\n")
 
     def distinct_shapes(self) -> set[bytes]:
         if self._period:

@@ -85,7 +85,8 @@ class Narrator:
         for piece, layout in pieces:
             rank = _rank(piece, layout) or rank if len(pieces) > 1 else rank
             self._take_piece(piece[: layout.end], layout, rank, evidence)
-            self._story.before = piece[: layout.end]
+            if piece[layout.prefix.starts[-1] : layout.end].strip():
+                self._story.before = piece[: layout.end]
         if self._story.attempt.following:
             self._story.attempt.follow(evidence.text)
         if matches:
@@ -117,7 +118,9 @@ class Narrator:
                 return
             tracebacks.continues = False
         clock = text[slice(*layout.prefix.clock)] if layout.prefix.clock else None
-        if layout.tabular and not layout.trains:
+        if layout.header:
+            story.tables.remember(layout.header)
+        elif layout.may_be_row and story.tables.headers and not layout.trains:
             begin, end = layout.prefix.starts[-1], layout.bar.start if layout.bar else len(text)
             if row := story.tables.spell_out(text[begin:end]):
                 text = f"{row} {text[end:]}"

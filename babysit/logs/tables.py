@@ -12,29 +12,41 @@ _NUMERIC = r"(?i)[-+]?(\.?\d\S*( ?/ ?\d+)?( \w{1,3})?|nan|inf)"
 
 @dataclass
 class Tables:
-    headers: list[list[str]] = field(default_factory=list)  # the latest first
+    headers: list[tuple[str, ...]] = field(default_factory=list)  # the latest first
+
+    def remember(self, header: tuple[str, ...]) -> None:
+        self.headers = [header, *(other for other in self.headers if other != header)][:_KEPT_HEADERS]
 
     def spell_out(self, text: str) -> str | None:
-        """The pairs of a row; None for a header, which is remembered, and for anything else."""
+        """The pairs of a row, if it fits a header."""
         cells = _cells(text)
-        if len(cells) < 2:
-            return None
-        numeric = [bool(re.fullmatch(_NUMERIC, cell)) for cell in cells]
-        if not any(numeric):
-            self._remember(cells)
-        elif sum(numeric) * 2 > len(cells):
-            for header in self.headers:
-                by_class = header[0].lower() == "class"
-                if len(header) == len(cells) and (cells[0] == "all" if by_class else cells[0] != "all"):
-                    pairs = zip(header, cells, numeric, strict=True)
-                    phase = "".join(f"{cell}: " for cell in cells if cell.lower() in TRAINING | EVALUATION)
-                    return phase + ", ".join(f"{name}={cell.replace(',', '.')}" for name, cell, ok in pairs if ok)
+        for header in self.headers:
+            by_class = header[0].lower() == "class"
+            if len(header) == len(cells) and by_class == (cells[0] == "all"):
+                pairs = [pair for pair in zip(header, cells, strict=True) if re.fullmatch(_NUMERIC, pair[1])]
+                phase = "".join(f"{cell}: " for cell in cells if cell.lower() in TRAINING | EVALUATION)
+                if len(pairs) * 2 > len(cells):
+                    return phase + ", ".join(f"{name}={cell.replace(',', '.')}" for name, cell in pairs)
         return None
 
-    def _remember(self, cells: list[str]) -> None:
-        known = sum(role_of(cell) != "other" or bool(re.fullmatch(_COUNTERS, cell)) for cell in cells)
-        if known >= 2 and max(map(len, cells)) < 40:
-            self.headers = [cells, *(header for header in self.headers if header != cells)][:_KEPT_HEADERS]
+
+def header_of(text: str) -> tuple[str, ...]:
+    if not re.search(r"(?i)loss|epoch|step|iter|mAP", text) or _numbers_in(text) != 0:
+        return ()
+    cells = _cells(text)
+    known = sum(role_of(cell) != "other" or bool(re.fullmatch(_COUNTERS, cell)) for cell in cells)
+    return tuple(cells) if known >= 2 and max(map(len, cells)) < 40 else ()
+
+
+def may_be_row(text: str) -> bool:
+    return (_numbers_in(text) or 0) > 1
+
+
+def _numbers_in(text: str) -> int | None:
+    """None where values are named on the line itself."""
+    if "=" in text or re.search(r"[A-Za-z]['\"]?: *\S", text):
+        return None
+    return len(re.findall(r"(?<![\w@.-])-?(?:\.?\d|nan\b|inf\b)", text))
 
 
 def _cells(text: str) -> list[str]:

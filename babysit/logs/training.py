@@ -150,6 +150,8 @@ def _take_frame(attempt: AttemptState, line: Line, frame: Frame, trains: bool) -
         wary = attempt.advances > 0 and (attempt.failed or attempt.just_said("finished"))
         wary = wary or (frame.purpose == "unnamed" and attempt.just_said("evaluating"))
         if trains or (not line.layout.trains and odometer.is_training_bar(frame, False, wary)):
+            if odometer.bar and odometer.bar.total != frame.total:
+                attempt.paces.pop("bar", None)  # another bar counts in other units
             if frame.elapsed is not None:
                 attempt.time("bar", frame.elapsed, frame.at, line.skipped)
                 attempt.bar_times = None if frame.left is None else (frame.elapsed, frame.left)

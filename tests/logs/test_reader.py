@@ -15,7 +15,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from babysit.logs import reader as reader_module
-from babysit.logs.literals import letters_of, required_letters
+from babysit.logs.literals import letters_of
+from babysit.logs.prefilter import Patterns
 from babysit.model.codec import encode
 from babysit.model.errors import BabysitError
 from babysit.model.log import ATTEMPT_MARKER
@@ -200,6 +201,12 @@ def test_training_and_errors_are_found_among_prose():
     assert attempt.tracebacks[0].user_frame.line == 9
 
 
+@pytest.mark.parametrize(("pattern", "line"), [("显存不足", "显存不足"), (r"loss -\d", "step 5 loss -0.5")])
+def test_a_pattern_is_found_where_letters_do_not_give_it_away(pattern, line):
+    run = "step 5 loss 0.5\n" * 50_000
+    assert read(f"{run}{line}\n{run}", patterns={"mine": (pattern,)}).attempt.hits["mine"].evidence.line == 50_001
+
+
 def test_a_restart_deep_in_a_long_log_is_found():
     run = "".join(f"step {n} loss 0.5\n" for n in range(40_000))
     attempt = read(f"{run}Starting\n{run}").attempt
@@ -275,7 +282,9 @@ ATOMS = [
 
 
 @settings(SEEDED, max_examples=300)
-@given(st.lists(st.sampled_from([*ATOMS, "[a)|]", r"\w", ".", r"\b", r"\x61", "(?:abc|g)", "(Def)"]), max_size=7))
+@given(
+    st.lists(st.sampled_from([*ATOMS, "[a)|]", r"\w", ".", r"\b", r"\x61", "(?:abc|g)", "(Def)", "[ .]?"]), max_size=7)
+)
 def test_the_prefilter_never_rules_out_a_match(atoms):
     try:
         regex = re.compile("".join(atoms))
@@ -285,5 +294,4 @@ def test_the_prefilter_never_rules_out_a_match(atoms):
     for _ in range(100):
         line = "".join(dice.choices(["abc", "ab", "c", "Def", "De", "g", ".", "1", " "], k=dice.randrange(6)))
         if regex.search(line):
-            letters = letters_of(line).decode()
-            assert all(any(word in letters for word in clause) for clause in required_letters(regex.pattern))
+            assert Patterns({"rule": (regex.pattern,)}).candidates(line)

@@ -42,6 +42,11 @@ def test_ranks_that_interleave():
     ]
 
 
+def test_a_chain_under_a_prefix():
+    lines = [*traceback_lines(), "", "The above exception was the direct cause", "", *traceback_lines()]
+    assert "direct cause" in attempt_of(*(f"[rank1]: {line}" for line in lines)).tracebacks[1].intro
+
+
 def test_unlabelled_ranks_that_interleave():
     found = attempt_of(*chain(*zip(traceback_lines("KeyError: 0"), traceback_lines("OSError: 1"), strict=True)))
     assert [traceback.exception for traceback in found.tracebacks] == ["KeyError", "OSError"]
