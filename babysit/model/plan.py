@@ -6,7 +6,7 @@ from typing import Literal
 from babysit.model.checkpoint import Checkpoint
 from babysit.model.finding import Finding
 from babysit.model.job import Launch
-from babysit.model.log import Progress, Series
+from babysit.model.log import Series
 from babysit.model.playbook import Step
 
 Outcome = Literal["planned", "pending", "verified", "unverified", "failed", "refused", "reported"]
@@ -45,8 +45,6 @@ class Rollback:
 class Baseline:
     """The run before the repair, for comparison."""
 
-    progress: Progress = Progress()
-    began: Progress = Progress()
     loss: Series | None = None
     lr: Series | None = None
     steps_per_s: float | None = None

@@ -68,7 +68,9 @@ class Monitor:
         """One turn for every run. Raises NoRunError if there is none."""
         self._refresh()
         entries = [self._turn(watcher) for watcher in self.watchers.values()]
-        self._eager = self.mode == "fix" and any(map(self.responder.is_eager, entries))
+        self._eager = self.mode == "fix" and any(
+            self.responder.keeper.is_eager(entry.run, self.clock.now()) for entry in entries
+        )
         notes = [self._config_problem, *(note for watcher in self.watchers.values() for note in watcher.notes)]
         unique = tuple(dict.fromkeys(filter(None, notes)))
         return Report(project=str(self.scope.root), time=self.clock.now(), runs=tuple(entries), notes=unique)
@@ -191,7 +193,8 @@ class Monitor:
             self.watchers[target.id] = watcher
         for watcher in before.values():
             watcher.close()
-        starts = [watcher.record.began_at or 0 for watcher in self.watchers.values() if watcher.record]
+        records = [watcher.record for watcher in self.watchers.values() if watcher.record]
+        starts = [record.began_at or 0 for record in records if record.began_at or not record.command]
         others = [record for record in self.store.records() if record.id not in self.watchers]
         company = any((modified(record.log) or 0) > min(starts, default=self.clock.now()) for record in others)
         self.alone = len(targets) == 1 and not company

@@ -62,7 +62,7 @@ class Observer:
             self.memory = decode(Memory, folder.load_cache("memory"))
         self.watched_paths: list[str] = []  # the files and folders in which news of the run would show
         self._recipe: tuple[object, Recipe] | None = None
-        self._surroundings: tuple[float, Job, Machine, Wandb | None] | None = None
+        self._surroundings: tuple[float, object, Machine, Wandb | None] | None = None
 
     def save(self) -> None:
         self.folder.save_cache("memory", encode(self.memory))
@@ -150,8 +150,8 @@ class Observer:
         return None
 
     def _with_surroundings(self, run: Run, launch: Launch | None, record: RunRecord, now: float, alone: bool) -> Run:
-        last = self._surroundings
-        if last is None or not 0 <= now - last[0] < MACHINE_INTERVAL_S or last[1].state != run.job.state:
+        last, phase = self._surroundings, (run.job.state, run.training, "wandb" in run.attempt.markers)
+        if last is None or not 0 <= now - last[0] < MACHINE_INTERVAL_S or last[1] != phase:
             saves_in = run.checkpoints[-1].path if run.checkpoints else run.run_dir
             log = record.handle.logs[0] if record.handle and record.handle.logs else record.log
             places = [("log", log), *([("checkpoints", saves_in)] if saves_in else [])]
@@ -160,7 +160,7 @@ class Observer:
             shared = alone or "wandb" in run.attempt.markers
             folders = [Path(folder) for folder in (run.run_dir, run.cwd if shared else None) if folder]
             since = run.job.started_at or now - (run.log_age_s or 0) - 3600
-            last = self._surroundings = now, run.job, machine, find_wandb(folders, run.job.pids, since - 2, now)
+            last = self._surroundings = now, phase, machine, find_wandb(folders, run.job.pids, since - 2, now)
         return replace(run, machine=last[2], wandb=last[3])
 
 

@@ -1,5 +1,7 @@
 """Carries a plan out, one step after another, saving its place before each."""
 
+import os
+import time
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +22,10 @@ _STAGING_PATIENCE_S = 0.3
 
 class _Overwritten(Refusal):
     """The live job replaced the checkpoint that was being copied. A new plan will pick another."""
+
+
+def new_plan_id() -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
 
 
 def action_for(case: Case, plan: Plan, outcome: Outcome) -> Action:

@@ -1,0 +1,46 @@
+"""Keeps copies of the good checkpoints of live runs, in the background."""
+
+import shutil
+from collections import Counter
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from babysit.checkpoints.catalog import version_of
+from babysit.checkpoints.keep import keep, make_room, worth_keeping
+from babysit.model.snapshot import Run
+from babysit.recovery.blowup import is_climbing
+from babysit.recovery.case import Case
+
+_YOUNG_ADVANCES = 100
+_YOUNG_S = 60
+
+
+class Keeper:
+    def __init__(self, copier: ThreadPoolExecutor) -> None:
+        self._copier = copier
+        self._latest: dict[str, tuple[object, Future[None]]] = {}  # by run: the version last taken in hand
+        self._count: Counter[str] = Counter()
+
+    def keep_newest(self, case: Case) -> None:
+        run, shelf = case.run, case.folder.kept
+        version, busy = self._latest.get(run.id, (None, None))
+        planning = case.record.journal and case.record.journal.launched_at is None
+        newest = worth_keeping(run.checkpoints or ())
+        if newest is None or planning or not run.job.live or (busy and not busy.done()):
+            return
+        if any(disk.free is not None and disk.free < 16 * newest.size for disk in run.machine.disks or ()):
+            make_room(shelf, newest.size)
+        if version_of(newest) != version and not is_climbing(run.loss):
+            self._count[run.id] += 1
+            self._latest[run.id] = version_of(newest), self._copier.submit(keep, newest, shelf)
+
+    def is_eager(self, run: Run, now: float) -> bool:
+        """A young run may overwrite its first checkpoints within moments, so until two are kept, look more often."""
+        young = run.attempt.advances < _YOUNG_ADVANCES and now - (run.job.started_at or 0) < _YOUNG_S
+        return (
+            young and run.job.state == "alive" and run.recipe.saves_checkpoints is not False and self._count[run.id] < 2
+        )
+
+    def discard_all(self, case: Case) -> None:
+        if case.run.id in self._latest:
+            self._latest.pop(case.run.id)[1].exception()
+        shutil.rmtree(case.folder.kept, ignore_errors=True)

@@ -1,0 +1,106 @@
+"""What the user asks for outright: start, restart and stop."""
+
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+from babysit.model.errors import BabysitError, Refusal
+from babysit.model.job import Launch
+from babysit.model.plan import Plan
+from babysit.model.playbook import PickCheckpoint, Playbook, SetKnob, Start, Step, Stop, Verify, WriteIssue
+from babysit.model.units import format_duration
+from babysit.observe.code import changed_files
+from babysit.recovery.case import Case
+from babysit.recovery.journal import Stepper, action_for, new_plan_id
+from babysit.recovery.planner import Planner
+from babysit.recovery.steps import FIRST_LAUNCH
+
+
+class Operator:
+    def __init__(self) -> None:
+        self._copier = ThreadPoolExecutor(2, thread_name_prefix="copier")
+        self._stepper = Stepper(self._copier)
+
+    def carry_on(self, case: Case) -> None:
+        """Advances what was begun, and begins nothing."""
+        self._stepper.advance(case)
+
+    def start(self, case: Case, launch: Launch) -> None:
+        plan = Plan(id=new_plan_id(), playbook=FIRST_LAUNCH, steps=(Step(launch=Start()),), launch=launch, by_hand=True)
+        self._carry_out(case, plan)
+
+    def restart(self, case: Case, knobs: Mapping[str, float], *, afresh: bool = False) -> None:
+        if case.record.journal and case.record.journal.launched_at is None:
+            raise BabysitError(f"a repair of {case.run.name} is under way; wait for it, or `babysit stop` first")
+        if case.run.stop_file:
+            raise BabysitError(f"{case.run.stop_file.path} asks the job to stop; remove it first")
+        cause = next((finding for finding in case.verdict.findings if finding.rule == case.verdict.cause), None)
+        remedy = case.project.playbooks.get(cause.playbook or "") if cause else None
+        picks = [step.pick_checkpoint for step in remedy.steps if step.pick_checkpoint] if remedy else []
+        picks = picks if len(picks) == 1 else []
+        if cause and any(cause.rule in other.follows_up for other in case.project.playbooks.values()):
+            picks = [PickCheckpoint(which="before-blow-up")]
+        if case.run.trends.sweep and case.run.trends.sweep.stored:
+            picks = [PickCheckpoint(which="none")]
+        steps = (
+            Step(pick_checkpoint=picks[0] if picks else PickCheckpoint()),
+            *(Step(set_knob=SetKnob(knob=name, to=value)) for name, value in knobs.items()),
+            Step(stop=Stop()),
+            Step(launch=Start()),
+            Step(verify=Verify()),
+            Step(write_issue=WriteIssue()),
+        )
+        plan_id = new_plan_id()
+        try:
+            plan = Planner(case, Playbook(id="restart", steps=steps), cause, by_hand=True, afresh=afresh).plan(plan_id)
+        except Refusal as refusal:
+            refused = action_for(case, Plan(id=plan_id, playbook="restart", finding=cause), "refused")
+            case.update(actions=case.with_action(replace(refused, reason=str(refusal))))
+            return
+        self._abandon(case, "it was restarted by hand")
+        case.update(stopped_by=None)
+        self._carry_out(
+            case, replace(plan, incident=cause.rule if cause else None, edited=tuple(changed_files(case.record.code)))
+        )
+
+    def stop(self, case: Case, who: str, how: Stop, *, success: bool = False) -> None:
+        """The intent is saved first, so that no babysit restarts the job from here on."""
+        if case.run.job.state == "unknown":
+            raise BabysitError(f"{case.run.name} cannot be stopped from here: {case.run.job.reason}")
+        if distrust := case.folder.store.distrust():
+            raise BabysitError(distrust)
+        if case.verdict.state != "finished" or case.run.job.live:
+            case.update(**{"ended_well" if success else "stopped_by": who})
+        self._abandon(case, f"it was stopped by {who}")
+        if not (case.job_now().live or case.run.job.pids):
+            return
+        stop_file = Path(case.run.cwd or ".", "STOP")
+        asks = how.polite and case.run.recipe.knows_stop_file and not stop_file.exists()
+        plan = Plan(id=new_plan_id(), playbook="stop", steps=(Step(stop=how),), by_hand=True, notes=(f"by {who}",))
+        self._stepper.begin(case, plan, str(stop_file) if asks else None)
+        self._stepper.advance(case)
+
+    def enforce_limits(self, case: Case) -> None:
+        """Ends a job at --max-steps or --max-time."""
+        record, step = case.record, case.run.progress.step
+        if case.run.job.state != "alive" or record.ended_well or record.stopped_by:
+            return
+        if record.journal and record.journal.launched_at is None:
+            return
+        max_steps, max_time = record.options.max_steps, record.options.max_time
+        if max_steps is not None and step is not None and step >= max_steps:
+            self.stop(case, f"--max-steps {max_steps}", Stop(), success=True)
+        elif max_time is not None and record.began_at and case.now - record.began_at >= max_time:
+            self.stop(case, f"--max-time {format_duration(max_time)}", Stop(), success=True)
+
+    def _abandon(self, case: Case, reason: str) -> None:
+        if journal := case.record.journal:
+            if journal.placed and journal.launched_at is None:
+                self._stepper.advance(case)  # the job may have started unrecorded
+            if case.record.journal:
+                self._stepper.conclude(case, "unverified" if case.record.journal.launched_at else "refused", reason)
+
+    def _carry_out(self, case: Case, plan: Plan) -> None:
+        self._stepper.begin(case, plan)
+        self._stepper.advance(case)
