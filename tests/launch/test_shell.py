@@ -194,3 +194,18 @@ def test_sbatch_options_end_at_the_script():
     assert (given.script_at, given.get("exclude").value, given.get("hold").value) == (8, "n1", None)
     written = directives("#!/bin/sh\n#SBATCH -J 'a b' # note\n\n#SBATCH --exclude=n[1-2]\nls\n#SBATCH -x n9\n")
     assert (written.get("job-name").value, written.get("exclude").value) == ("a b", "n[1-2]")
+
+
+def test_a_wrapper_script_is_repaired_in_a_copy(workspace):
+    (workspace.root / "code").mkdir()
+    workspace.script("toy.py", "code/train.py")
+    script = workspace.write("run.sh", '#!/bin/bash\ncd "$(dirname "$0")/code"\npython train.py --fault nan "$@"\n')
+    script.chmod(0o755)
+    before = script.read_text()
+
+    done = workspace.babysit("run", "--", "./run.sh", "--lr", "0.5")
+
+    assert done.returncode == 0, done.stderr
+    launches = map(json.loads, workspace.read("code/launches.jsonl").splitlines())
+    assert [(launch["lr"], launch["from"] > 0) for launch in launches] == [(0.5, False), (0.15, True)]
+    assert script.read_text() == before

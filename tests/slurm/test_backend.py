@@ -9,6 +9,7 @@ import pytest
 
 from babysit.jobs.backend import Search
 from babysit.jobs.registry import make_backends
+from babysit.model.errors import Refusal
 from babysit.model.job import Host, Launch, SchedulerUnreachable
 from tests.support.clock import FakeClock
 from tests.support.workspace import wait_until
@@ -85,8 +86,21 @@ def test_a_submission_that_is_cut_short_runs_once(site, login, workspace, cluste
 def test_a_resubmission_does_not_wait_for_what_its_script_depended_on(site, login, workspace, cluster):
     blocker = site.sbatch("--hold", "--wrap", "true")
     site.batch_script(f"#SBATCH --dependency=afterok:{blocker} --begin=now+1hour", "true")
-    handle = login.backend().start(replace(login.launch("job.sh"), replaces=("1",)), login.receipt)
+    handle = login.backend().start(replace(login.launch("job.sh"), replaces=("99999",)), login.receipt)
     cluster.wait_for_state(handle.job_id, "COMPLETED")
+
+
+def test_a_job_that_was_requeued_at_the_last_moment_is_not_submitted_again(site, login, workspace, cluster):
+    backend, launch = login.backend(), login.launch("--wrap", "exit 1")
+    job_id = site.sbatch(*launch.argv[1:])
+    cluster.wait_for_state(job_id, "FAILED")
+    (found,) = backend.find(Search(root=workspace.root, job_id=job_id))
+    assert backend.status(found.handle)[0].state == "gone"
+    cluster.run("scontrol", "requeue", job_id)
+
+    with pytest.raises(Refusal, match="requeued"):
+        backend.start(replace(launch, replaces=(job_id,)), login.receipt)
+    assert site.jobs() == [job_id]
 
 
 @pytest.mark.parametrize(

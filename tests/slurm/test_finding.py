@@ -50,9 +50,8 @@ def test_a_running_job_is_found_and_read_on_its_own_nodes(site, workspace, clust
     blind = json.loads(workspace.babysit("snapshot", env={"PYTHONPATH": str(broken.parent)}).stdout)["runs"][0]
     assert blind["machine"]["disks"] is None and "no readings" in blind["machine"]["unknown"]["disks"]
     hold.unlink()
-    cluster.wait_for_state(job_id, "COMPLETED")
-    assert cluster.field(job_id, "DerivedEC") in ("0", "0:0")
-    assert workspace.check()["runs"][0]["state"] == "finished"
+    assert workspace.babysit("wait", "--until", "end").stdout.startswith("RUN COMPLETE")
+    assert cluster.field(job_id, "State") == "COMPLETED" and cluster.field(job_id, "DerivedEC") in ("0", "0:0")
 
 
 def test_a_failed_array_task_is_rebuilt_from_slurms_record(site, workspace, cluster):

@@ -27,6 +27,7 @@ _WAITING = ("PENDING", "CONFIGURING", "POWER_UP_NODE", "REQUEUE", "RESV_DEL_HOLD
 _ENDING = ("COMPLETING", "STAGE_OUT")
 _RUNNING = ("RUNNING", "RESIZING", "SIGNALING", "UPDATE_DB", *_ENDING)
 _PAUSED = ("SUSPENDED", "STOPPED")
+_HEED_AGAIN_S = 1800
 _CANCELLED = r"\*\*\* JOB \d+ ON \S+ CANCELLED AT \S+( DUE to SIGNAL \w+)? \*\*\*"
 
 
@@ -38,7 +39,8 @@ class SlurmBackend:
         self._finder = Finder(store, queue)
         self._readings = readings
         self._handles: dict[str, Handle] = {}
-        self._signs: dict[str, tuple[object, bool]] = {}
+        self._signs: dict[str, object] = {}
+        self._heeded: dict[tuple[str, bytes], float] = {}
 
     def find(self, search: Search) -> list[Found]:
         return [] if search.pid else self._finder.find(search)
@@ -89,18 +91,20 @@ class SlurmBackend:
         )
 
     def _hurry_if_changing(self, handle: Handle, last: Queued) -> None:
-        sizes = logs.sizes(handle.logs)
-        before, was_ending = self._signs.get(last.id, (None, False))
-        if before == (last.state, sizes):
-            overdue = last.state == "RUNNING" and last.ends and (self._queue.asked_at or 0) < last.ends
-            if overdue and self._clock.now() > (last.ends or 0):
-                self._queue.hurry()
-            return
-        ending = last.state in _ENDING or (last.state == "RUNNING" and logs.may_have_ended(handle.logs))
-        # A job whose every line looks like an ending must not keep the controller busy.
-        if (ending and not was_ending) or (before and last.state in ("PENDING", *_ENDING)):
+        before, now = self._signs.get(last.id), self._clock.now()
+        signs = self._signs[last.id] = last.state, logs.sizes(handle.logs)
+        running = last.state == "RUNNING"
+        if running and last.ends and (self._queue.asked_at or 0) < last.ends < now:
             self._queue.hurry()
-        self._signs[last.id] = (last.state, sizes), ending or (was_ending and last.state == "RUNNING")
+        elif signs != before and last.state in ("PENDING", *_ENDING):
+            if before or last.state in _ENDING:
+                self._queue.hurry()
+        elif signs != before and running:
+            for word in logs.last_words(handle.logs):
+                # A job that says "done" after every epoch must not keep the controller busy.
+                if abs(now - self._heeded.get((last.id, word), 0)) > _HEED_AGAIN_S:
+                    self._heeded[last.id, word] = now
+                    self._queue.hurry()
 
     def _forgotten(self, handle: Handle, last: Queued) -> Queued:
         if (known := accounted(last.id)) and known.state in ENDED:
@@ -137,7 +141,6 @@ class SlurmBackend:
         """Slurm itself goes from TERM to KILL."""
         assert handle.job_id
         note = self._cancel_note(handle)
-        self._queue.hurry()
         with suppress(BabysitError):
             queued = (self._queue.jobs() if note.exists() else self._queue.jobs_now()).get(handle.job_id)
             # If it is ending already, that may be somebody's scancel, which must not pass for babysit's.
@@ -158,8 +161,10 @@ class SlurmBackend:
         return handle
 
     def started(self, receipt: Path) -> Handle | None:
-        self._queue.hurry()  # whether to submit must not rest on an old answer
-        return released(receipt)
+        handle = released(receipt)
+        if handle:
+            self._queue.hurry()
+        return handle
 
 
 def _is_over(job: Queued) -> bool:

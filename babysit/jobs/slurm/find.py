@@ -100,7 +100,7 @@ class Finder:
 def _is_near(job: Queued, search: Search) -> bool:
     folder = Path(os.path.realpath(job.folder))
     script = Path(os.path.realpath(folder / job.command.partition(" ")[0]))
-    named = any(re.search(rf"(?<!\d){job.id}(?!\d)", log.name) for log in search.logs)
+    named = any(re.search(rf"(?<!\d){re.escape(job.id)}(?!\d)", log.name) for log in search.logs)
     return folder.is_relative_to(search.root) or script.is_relative_to(search.root) or named
 
 

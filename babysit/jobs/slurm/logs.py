@@ -16,7 +16,7 @@ from babysit.model.log import ATTEMPT_MARKER
 _NUMBER = "<job>"  # a waiting array task has none yet
 _TAIL_BYTES = 2048
 # Only a reason to ask the controller sooner. What went wrong is for the rules to say.
-_LAST_WORDS = rb"(?i)error|cancelled|killed|terminated|abort|finished|complete|\bdone\b|\b(\d+)/\1\b"
+_LAST_WORDS = rb"(?i)\b\w*error|cancelled|killed|terminated|abort|finished|complete|\bdone\b|\b(\d+)/\1\b"
 
 
 def variables_of(job: Queued) -> dict[str, str]:
@@ -74,8 +74,10 @@ def sizes(logs: Iterable[str]) -> tuple[int, ...]:
     return tuple(map(size, logs))
 
 
-def may_have_ended(logs: Iterable[str]) -> bool:
-    return any(re.search(_LAST_WORDS, b"\n".join(tail(log).splitlines()[-3:])) for log in logs)
+def last_words(logs: Iterable[str]) -> set[bytes]:
+    """The words in the last lines that often come before a job's end."""
+    lines = b"\n".join(line for log in logs for line in tail(log).splitlines()[-3:])
+    return {match[0].lower() for match in re.finditer(_LAST_WORDS, lines)}
 
 
 def tail(log: str) -> bytes:

@@ -41,6 +41,7 @@ class Queue:
             self._wait_s = min(_SOONEST_S, self._wait_s)
 
     def jobs_now(self) -> dict[str, Queued]:
+        """For a decision that must not rest on an old answer."""
         self._wait_s = self._wait_s if self.problem else 0
         return self.jobs()
 

@@ -13,12 +13,12 @@ from pathlib import Path
 
 from babysit.jobs.slurm.commands import slurm
 from babysit.jobs.slurm.logs import log_patterns, mark_new_attempt, resolve
-from babysit.jobs.slurm.output import expand_nodes
+from babysit.jobs.slurm.output import ENDED, expand_nodes
 from babysit.jobs.slurm.queue import Queue, details_of
 from babysit.launch.sbatch import Option, directives, parse_sbatch
 from babysit.launch.wrappers import wrapper_of
 from babysit.model.codec import decode, encode
-from babysit.model.errors import BabysitError
+from babysit.model.errors import BabysitError, Refusal
 from babysit.model.job import Handle, Launch, SchedulerUnreachable
 from babysit.state.files import read_state, write_state
 
@@ -65,7 +65,10 @@ def _option_of(launch: Launch) -> Callable[[str], Option | None]:
 
 def submit(launch: Launch, receipt: Path, queue: Queue) -> None:
     command = sbatch_command(launch, receipt.name)
-    waiting = (job.id for job in queue.jobs_now().values() if job.comment == COMMENT + receipt.name)
+    jobs = queue.jobs_now()
+    if again := [job_id for job_id in launch.replaces if job_id in jobs and jobs[job_id].state not in ENDED]:
+        raise Refusal(f"job {again[0]} has been requeued")
+    waiting = (job.id for job in jobs.values() if job.comment == COMMENT + receipt.name)
     job_id = next(waiting, None) or _sbatch(command, launch)
     job = queue.jobs_now().get(job_id)
     if job is None:
