@@ -185,6 +185,8 @@ class Invocation:
         if path not in self.launch.files and not stamp_of(Path(path)):
             return
         self.config_files += [path] if argument.given else []
+        if argument.key == "deepspeed":
+            return  # it repeats the flags' values, or says "auto"
         if name.endswith(".py"):
             self._read_variables(path)
             return

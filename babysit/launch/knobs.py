@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Iterable, Mapping
 
+from babysit.launch.configfiles import read_values
 from babysit.launch.flow import Flow, reads_of
 from babysit.launch.invocation import Invocation, Setting
 from babysit.launch.port import port_knob
@@ -25,9 +26,9 @@ _NAMES = {
         r"(num_|n_)?accum(ulation|ulate)?(_grad)?(_steps?|_iters?)?|acc_steps|update_freq",
     ),
     "eval_batch_size": (rf"(per_(device|gpu)_)?{_EVAL}_{_BATCH}|batch_size_{_EVAL}",),
-    "workers": (r"((data_?)?loader_|data_|train_)?(num_?|n_)?(data_|loader_)?workers(_per_gpu)?",),
+    "workers": (r"((data_?)?loader_|data_|train_)?(num_?|nb?_)?(data_|loader_)?workers(_per_gpu)?",),
     "auto_batch": (r"(no_|disable_)?(auto_?(find_|scale_|tune_)?|find_)(batch(_size|_sizing)?|bs)",),
-    "max_epochs": (r"(max_|total_)?(num_?|n_?)?(train_|training_)?epochs|(max|num|n|total)_epoch",),
+    "max_epochs": (r"(max_|total_)?(num_?|nb?_?)?(train_|training_)?epochs|(max|num|n|total)_epoch",),
     "max_steps": (
         r"\w*(early_exit|exit|stop)_after_\w*(steps|iters)",
         r"(max_|total_|num_|n_)(num_)?(train_|training_|optimizer_)?(steps|iters?|iterations|updates?)",
@@ -38,6 +39,11 @@ _NAMES = {
 }
 _KNOBS = ("lr", "batch_size", "grad_accum", "eval_batch_size", "workers", "auto_batch")
 _LIMITS = ("max_epochs", "max_steps", "patience", "save_every")
+_DEEPSPEED = {
+    "train_micro_batch_size_per_gpu": "batch_size",
+    "gradient_accumulation_steps": "grad_accum",
+    "optimizer.params.lr": "lr",
+}
 _OTHER_GROUP = r"sched|plateau|warm|sweep|search|tune\b|profil|callbacks\.\d+$|diffusion|sampl|generat|\benv\b"
 _OTHER_STEPS = r"(?i)accum|warm|diffusion|sampling|denois|inference|episode|(per|each|every) epoch|between"
 _TRAINING_GROUP = r"train|optim|solver"
@@ -47,6 +53,8 @@ def find_knobs(invocation: Invocation, stated: Mapping[str, str]) -> dict[str, K
     knobs = {name: _knob(setting) for name in _KNOBS if (setting := _choose(invocation, name))}
     if "auto_batch" in knobs and (switch := _choose(invocation, "auto_batch")):
         knobs["auto_batch"] = _knob(switch, int(switch.is_on != is_negated(switch)))
+    for name in _pinned_by_deepspeed(invocation):
+        knobs.pop(name, None)
     knobs["port"] = port_knob(invocation)
     for name, flag in stated.items():
         setting = invocation.find(flag)
@@ -64,6 +72,13 @@ def find_limits(invocation: Invocation) -> dict[str, Knob]:
         if isinstance(patience, int):
             limits.setdefault("patience", Knob(flag="", value=patience, source="script"))
     return limits
+
+
+def _pinned_by_deepspeed(invocation: Invocation) -> set[str]:
+    """Transformers refuses to start where a flag differs from a number in the DeepSpeed config."""
+    file = invocation.find("--deepspeed")
+    values = read_values(invocation.path(file.text), invocation.launch.files) if file and file.text else {}
+    return {knob for key, knob in _DEEPSPEED.items() if values.get(key, "auto") != "auto"}
 
 
 def is_negated(switch: Setting) -> bool:

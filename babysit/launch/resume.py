@@ -48,21 +48,28 @@ def infer_resume(invocation: Invocation) -> Resume | None:
     named = [setting for setting in settings if re.fullmatch(_SAYS_RESUME, setting.name)]
     others = [setting for setting in settings if setting not in named and re.fullmatch(_MAY_RESUME, setting.name)]
     flows = {setting.key: Flow(invocation.source, reads_of(invocation, setting)) for setting in (*named, *others)}
+    switches = [setting for setting in named if setting.is_switch or _is_only_tested(invocation, setting)]
     # A path says exactly which checkpoint, so it is preferred to a switch.
-    for setting in sorted([*named, *others], key=lambda setting: setting.is_switch):
-        flow, says_so = flows[setting.key], setting in named
-        if setting.is_switch:
-            found = _by_switch(invocation, setting, others, flows) if says_so else None
-        else:
-            found = _by_value(invocation, setting, flow, says_so, named)
+    for setting in sorted([*named, *others], key=lambda setting: setting in switches):
+        found = None
+        if setting in switches:
+            found = _by_switch(invocation, setting, others, flows)
+        elif not setting.is_switch:
+            found = _by_value(invocation, setting, flows[setting.key], setting in named, switches)
         if found:
             return found
     paths = [setting for setting in invocation.settings.values() if re.search(_ANY_WEIGHTS, setting.name)]
     return Resume() if resumes_by_itself(invocation, paths) else None
 
 
+def _is_only_tested(invocation: Invocation, setting: Setting) -> bool:
+    """`--resume 1`, where the number is never used but as a condition."""
+    uses = [invocation.source.parent[read] for read in reads_of(invocation, setting)]
+    return setting.number in (0, 1) and bool(uses) and all(isinstance(use, ast.If) for use in uses)
+
+
 def _by_value(
-    invocation: Invocation, setting: Setting, flow: Flow, says_so: bool, named: list[Setting]
+    invocation: Invocation, setting: Setting, flow: Flow, says_so: bool, switches: list[Setting]
 ) -> Resume | None:
     loads = [use for use in flow.of_kind("load", "trainer") if use.form.relation == "same"]
     whole = [use for use in loads if not use.form.below]
@@ -72,20 +79,20 @@ def _by_value(
     word = next((word for word in (_LATEST if says_so else _LATEST[:1]) if word in choices), None)
     if word and not whole:
         return Resume(words=_words(setting, word))
-    if not says_so and (not restores or not loads or not _is_unconditional(invocation, loads, setting)):
+    if not says_so and (not restores or not loads or not _is_unconditional(invocation, loads, [setting, *switches])):
         return None
     saved_to = {use.form for use in flow.of_kind("save")}
     if loads and not says_so and any(form.relation == "same" for form in saved_to):
         # It is where the script saves, and where it looks when it starts.
-        return Resume(words=_switches(invocation, loads, named)) if setting.text else None
+        return Resume(words=_switches(invocation, loads, switches)) if setting.text else None
     in_place = Form() in saved_to or bool(flow.of_kind("derive"))
     # A path that has a value without being asked for may be saved to in a way that was not seen.
     in_place = in_place or (not says_so and setting.source == "default" and setting.text is not None)
     if whole and (len(whole) == len(loads) or flow.of_kind("isfile", "isdir")):
-        return Resume(words=(*_switches(invocation, whole, named), *_words(setting, CHECKPOINT)), in_place=in_place)
+        return Resume(words=(*_switches(invocation, whole, switches), *_words(setting, CHECKPOINT)), in_place=in_place)
     if loads and not whole:
         reads = tuple(dict.fromkeys(use.form.below for use in loads))
-        return Resume(words=(*_switches(invocation, loads, named), *_words(setting, RUN_DIR)), reads=reads)
+        return Resume(words=(*_switches(invocation, loads, switches), *_words(setting, RUN_DIR)), reads=reads)
     if not loads and flow.of_kind("load"):
         return None  # it is only a part of the path that is loaded
     placeholder = _by_description(invocation, setting, flow)
@@ -96,22 +103,21 @@ def _mentions_resuming(setting: Setting) -> bool:
     return bool(re.search(r"(?i)\b(resum|continue training)", setting.help)) and " not " not in setting.help
 
 
-def _is_unconditional(invocation: Invocation, loads: list[Use], setting: Setting) -> bool:
-    """Whether giving the setting is enough to have it loaded, unlike one that only `--evaluate` reads."""
+def _is_unconditional(invocation: Invocation, loads: list[Use], settable: list[Setting]) -> bool:
+    """Whether giving these settings is enough to have it loaded, unlike one that only `--evaluate` reads."""
 
     def blocks(test: ast.expr, wanted: bool) -> bool:
-        read = [found for node in ast.walk(test) if (found := invocation.read_by(node))]
-        ours = any(found is setting or re.fullmatch(_SAYS_RESUME, found.name) for found in read)
+        ours = any(invocation.read_by(node) in settable for node in ast.walk(test))
         return holds(invocation, test) is (not wanted) and not ours
 
     return any(not any(blocks(*guard) for guard in guards(invocation.source, use.node)) for use in loads)
 
 
-def _switches(invocation: Invocation, loads: list[Use], named: list[Setting]) -> tuple[str, ...]:
+def _switches(invocation: Invocation, loads: list[Use], switches: list[Setting]) -> tuple[str, ...]:
     """For `if args.resume: load(args.checkpoint)`."""
     tests = [test for use in loads for test, _ in guards(invocation.source, use.node)]
     read = [invocation.read_by(node) for test in tests for node in ast.walk(test)]
-    return next((_on(setting) for setting in named if setting.is_switch and setting in read), ())
+    return next((_on(setting) for setting in switches if setting in read), ())
 
 
 def _by_description(invocation: Invocation, setting: Setting, flow: Flow) -> str | None:
@@ -122,6 +128,8 @@ def _by_description(invocation: Invocation, setting: Setting, flow: Flow) -> str
         return None
     if hf_parsers(invocation.source) and setting.name == "resume_from_checkpoint":
         return None  # it works only if the script passes it to trainer.train()
+    if re.fullmatch(r"[A-Za-z]+", setting.text or "") and not os.path.exists(invocation.path(setting.text or "")):
+        return None  # a keyword such as `best`
     checks = {use.kind for use in flow.of_kind("isfile", "isdir") if use.form == Form()}
     given = invocation.path(setting.text) if setting.text else ""
     text = f"{setting.help} {setting.name.replace('_', ' ')}".lower()

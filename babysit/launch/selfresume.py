@@ -23,7 +23,20 @@ def _through_a_library(invocation: Invocation) -> Iterator[ast.AST]:
     source = invocation.source
     yield from source.called("BackupAndRestore")
     starts = [(call, argument(call, "resume_from_checkpoint", "ckpt_path")) for call in source.called("train", "fit")]
-    yield from (call for call, start in starts if source.constant(start) in (True, "last"))
+    # Lightning's "last" finds nothing, and only warns, where each launch gets a new version folder.
+    has_fixed_folder = any(argument(call, "dirpath", at=0) for call in source.called("ModelCheckpoint"))
+    for call, start in starts:
+        if source.constant(start) is True or (source.constant(start) == "last" and has_fixed_folder):
+            yield call
+        elif start and not invocation.read_by(start):
+            for value in (start, *source.values_of(start)):
+                tests = [
+                    *(test for test, _ in guards(source, value)),
+                    *([value.test] if isinstance(value, ast.IfExp) else []),
+                ]
+                chosen = value.body if isinstance(value, ast.IfExp) else value
+                if source.constant(chosen) is True and _asks_the_disk(source, tests):
+                    yield value
     if not any(start for _, start in starts):
         return
     found: list[ast.AST] = [*source.called("get_last_checkpoint", "glob", "iglob", "rglob", "latest_checkpoint")]

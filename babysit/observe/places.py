@@ -156,9 +156,10 @@ class _Claims:
             newest = claimed or {self._launch_folder(entry.path) for entry in within(folders)[-1:]}
             return Places(self.run_dir, within(newest), not claimed, not claimed and len(folders) > 1)
         prompt = {folder for folder in folders if self._was_made_at_the_start(folder)}
-        if self._launches == 1 and len(certain := set(filter(self._is_saved_in, claimed)) or prompt) == 1:
-            return Places(self.run_dir, within(certain | claimed))
-        sure = folders == claimed or all(map(self._is_named, folders))
+        if self._launches == 1 and len(own := set(filter(self._is_saved_in, claimed)) or prompt) == 1:
+            folders = own | claimed
+        # The time alone is no proof: a run that was started along with this one may simply have saved first.
+        sure = all(folder in claimed or self._is_named(folder) for folder in folders)
         return Places(self.run_dir, within(folders), not sure, len(folders - claimed) > self._launches)
 
     def _launch_folder(self, path: str) -> str:

@@ -67,6 +67,13 @@ def test_the_transformers_flag_counts_only_if_it_reaches_the_trainer(project):
     assert project.resume() is None
 
 
+def test_a_number_in_a_deepspeed_config_pins_its_flag(project):
+    project.script(HF_RESUMES)
+    project.write("ds.json", '{"train_micro_batch_size_per_gpu": 8, "gradient_accumulation_steps": "auto"}')
+    values = project.values("deepspeed train.py --deepspeed ds.json")
+    assert ("batch_size" in values, values["grad_accum"]) == (False, 1)
+
+
 def test_get_last_checkpoint_resumes_by_itself_unless_told_to_overwrite(project):
     body = """last = None
         if os.path.isdir(training_args.output_dir) and not training_args.overwrite_output_dir:

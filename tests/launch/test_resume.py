@@ -47,6 +47,19 @@ def test_the_help_decides_where_the_use_is_out_of_sight(project, help, expected)
     assert project.resume() == expected
 
 
+def test_a_number_is_a_switch_only_if_it_is_not_used(project):
+    declared = "parser.add_argument('--resume', type=int, default=0, help='from a checkpoint')"
+    project.script(declared, "if args.resume:\n    torch.load('last.pt')")
+    assert project.next("python train.py", "last.pt") == "python train.py --resume 1"
+    project.script(declared, "if args.resume:\n    torch.load(f'epoch_{args.resume}.pt')")
+    assert project.resume() is None
+
+
+def test_a_keyword_default_shows_that_it_takes_no_path(project):
+    project.script("parser.add_argument('--resume', default='best', help='which checkpoint')\nlibrary.start(args)")
+    assert project.resume() is None
+
+
 def test_the_use_outweighs_the_help(project):
     project.script("parser.add_argument('--resume', help='a file in the run directory')\ntorch.load(args.resume)")
     assert project.resume() == FILE
@@ -123,6 +136,9 @@ def test_a_switch_beside_the_path_that_is_saved_to(project):
             None,
         ),
         ("trainer.fit(model)", None),
+        ("trainer.fit(model, ckpt_path='last')", None),
+        ("ModelCheckpoint(dirpath='a')\ntrainer.fit(model, ckpt_path='last')", ""),
+        ("go = None\nif list(out.glob('checkpoint-*')):\n go = True\ntrainer.train(resume_from_checkpoint=go)", ""),
     ],
 )
 def test_resuming_by_itself(project, body, expected):

@@ -96,7 +96,9 @@ def test_a_timestamped_folder_is_known_by_the_start_of_the_run(disk):
     assert disk.locate("out").checkpoints == []
     disk.save(f"out/run_{stamp(600)}/last.pt", 800)
     ours = disk.save(f"out/run_{stamp(3)}/last.pt", 650)
-    assert disk.found("out") == [ours]
+    places = disk.locate("out")
+    assert [entry.path for entry in places.checkpoints] == [str(disk.root / ours)]
+    assert (places.guessed, places.contested) == (True, False)
 
 
 def test_runs_started_together_are_told_apart_by_name_or_log_or_not_at_all(disk):
