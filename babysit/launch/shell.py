@@ -197,6 +197,8 @@ def _put(launch: Launch, route: Sequence[tuple[int, int]], wanted: Sequence[str]
         # Slurm runs a copy of the script in any case.
         text = text if is_sbatch(launch.argv) else standing_in_for(text, wrapper.name)
         words, files = [copy], {path: old for path, old in files.items() if path != wrapper.path} | {copy: text}
+        if wrapper.words.start == 0:  # the copy does not exist yet, and may lie where nothing can be executed
+            words = [*text.partition("\n")[0].removeprefix("#!").split(), copy]
     elif is_sbatch(launch.argv):
         words = [f"--wrap={text}"]
     else:

@@ -38,6 +38,7 @@ SCRIPTS = {
     "eval": 'C="python train.py --bs 32"\necho $C\neval $C',
     "eval quoted": 'C="python train.py --bs 32"\neval "$C"',
     "called": "bash sub/inner.sh 32",
+    "executed": "./sub/inner.sh 32",
     "sourced": "source sub/settings.sh\npython train.py --bs $SIZE",
     "function": "go() {\n  python train.py --bs 32\n}\ngo",
     "background": "trap 'kill $P' USR1\n(cd sub; true)\npython train.py --bs 32 &\nP=$!\nwait",
@@ -52,7 +53,8 @@ def project(tmp_path):
     (tmp_path / "sub").mkdir()
     (tmp_path / "bin/python").write_text(RECORDER)
     (tmp_path / "bin/python").chmod(0o755)
-    (tmp_path / "sub/inner.sh").write_text('cd "${0%/*}"\npython train.py --bs "$1"\n')
+    (tmp_path / "sub/inner.sh").write_text('#!/usr/bin/env bash\ncd "${0%/*}"\npython train.py --bs "$1"\n')
+    (tmp_path / "sub/inner.sh").chmod(0o755)
     (tmp_path / "sub/settings.sh").write_text("SIZE=32\n")
     return tmp_path.resolve()
 
