@@ -20,12 +20,12 @@ from babysit.observe.scope import Scope
 from babysit.tui.app import WatchApp
 
 ROOT = Path(__file__).resolve().parent.parent
-SIZE = (140, 38)
+SIZE = (150, 38)
 REPAIRED = "lr-1.0"
 RUNS = {
-    REPAIRED: ("--", "python", "train.py", "--learning_rate", "1.0", "--epochs", "60"),
     "lr-0.1": ("--", "python", "train.py", "--learning_rate", "0.1", "--epochs", "200"),
     "lr-2.0": ("--no-fix", "--", "python", "train.py", "--learning_rate", "2.0", "--epochs", "200"),
+    REPAIRED: ("--", "python", "train.py", "--learning_rate", "1.0", "--epochs", "60"),
 }
 
 
@@ -48,7 +48,7 @@ def is_ready(app: WatchApp) -> bool:
         return False
     verified = any(action.outcome == "verified" for action in entries[REPAIRED].history)
     failing = any(entry.status == "critical" for entry in entries.values())
-    return verified and failing and (entries[REPAIRED].run.progress.epoch or 0) >= 22
+    return verified and failing and (entries[REPAIRED].run.progress.epoch or 0) >= 18
 
 
 async def photograph(folder: Path) -> str:

@@ -13,7 +13,7 @@ from babysit.model.errors import BabysitError, NoRunError
 from babysit.model.report import Report
 from babysit.monitor.loop import POLL_INTERVAL_S, Monitor
 
-_SEARCH_INTERVAL_S = 2  # finding no run costs far more than looking at one
+_SEARCH_INTERVAL_S = 3  # finding no run costs far more than looking at one
 
 
 @dataclass(frozen=True)

@@ -150,13 +150,16 @@ class Chart(PlotWidget, inherit_bindings=False):
         names = [
             Text.assemble(
                 ("• " if curve.kind == "evaluation" else "⠒ ", _LINES[curve.kind]),
-                plain(curve.name[-24:]),
+                plain(curve.name)[-24:],
                 f" {format_number(curve.points[-1][1])}",
             )
             for curve in shown
         ]
         axes = Text(f"by {picture.unit}" + (", log" if self.log_scale else ""))
-        return Text("  ").join([*names, axes, *key])
+        parts = [*names, axes, *key]
+        while len(parts) > 1 and sum(part.cell_len + 2 for part in parts) > self.size.width - 2:
+            parts.pop()  # the help page has the whole key
+        return Text("  ").join(parts)
 
 
 def _padded(values: list[float], share: float) -> tuple[float, float]:

@@ -30,6 +30,8 @@ _ROOMY = 40  # columns
 class TextPane(VerticalScroll):
     """Redrawn only when its text changes, which keeps a slow link quiet."""
 
+    ALLOW_MAXIMIZE = True
+
     def __init__(self, name: str) -> None:
         super().__init__(classes="pane")
         self.border_title = title(name)
@@ -118,9 +120,10 @@ class ActionsPane(TextPane):
         for action in reversed(actions.values()):
             when = time.strftime("%H:%M" if time.time() - action.time < 86400 else "%b %d", time.localtime(action.time))
             outcome = badge(OUTCOME_LEVELS[action.outcome], action.outcome)
+            what = action.rule if action.outcome == "reported" and action.rule else action.playbook
             brief = replace(action, checkpoint=action.checkpoint and basename(action.checkpoint))
             details = describe_action(brief).partition(": ")[2]
-            yield Text(" ").join([Text(when, "dim"), outcome, plain(action.playbook, "bold"), plain(details)]), 0
+            yield Text(" ").join([Text(when, "dim"), outcome, plain(what, "bold"), plain(details)]), 0
 
 
 class MachinePane(TextPane):
@@ -166,7 +169,7 @@ class MachinePane(TextPane):
         roomy = self.size.width >= _ROOMY
         remark = plain(f"{brief} {more if roomy else ''}".strip(), "dim")
         if percent is None:
-            return Text.assemble(f"{name:7}", remark if roomy and more and not brief else ("unknown ", "dim"), brief)
+            return Text.assemble(f"{name:7}", ("unknown", "dim"), " · " if remark else "", remark)
         style = "red" if alarming and percent > _FULL_PERCENT else "cyan"
         return Text.assemble(
             f"{name:7}", bar(percent / 100, 12, style) + " " if roomy else "", f"{percent:3.0f}% ", remark

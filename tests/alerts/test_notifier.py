@@ -65,6 +65,13 @@ def test_a_fault_that_keeps_coming_back_ends_with_giving_up(workspace, hook):
     assert "budget" in hook.posts[-1]["message"]
 
 
+def test_a_playbook_that_has_run_out_of_tries_is_giving_up_too(workspace, hook):
+    start_toy(workspace, "--fault", "nan", "--times", 9)
+    configure(workspace, notify=[hook.url], playbooks={"rollback-lower-lr": {"params": {"times": 1}}})
+    follow(workspace, lambda report: any(a.outcome == "reported" for a in report.runs[0].history), "fix")
+    assert "train: gave up on loss-nan" in hook.titles
+
+
 def test_a_new_babysit_does_not_repeat_a_standing_incident(workspace, hook):
     workspace.write("train.log", NAN_LOG)
     look_once(workspace)

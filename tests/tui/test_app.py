@@ -9,6 +9,7 @@ import time
 import pytest
 
 from babysit.alerts.patrol import Patrol
+from babysit.model.machine import Gpu, HostMemory, Machine
 from babysit.monitor.loop import Monitor
 from babysit.observe.scope import Scope
 from babysit.tui import app as app_module
@@ -200,6 +201,18 @@ async def test_the_chart_changes_scale_and_metric_at_any_size(workspace):
         await viewer.sees("critical loss-nan", "9 Epoch 9: train loss = inf", "q Quit")
 
 
+async def test_gpus_and_memory_are_shown_and_unknown_is_not_zero(workspace, monkeypatch):
+    busy = Gpu(index=1, utilization=97, temperature=71, memory_used=60 << 30, memory_total=80 << 30, in_use=True)
+    machine = Machine(gpus=(Gpu(in_use=False), busy), memory=HostMemory(used=16 << 30, total=64 << 30))
+    workspace.write("train.log", NAN_LOG)
+    monitor = monitor_of(workspace)
+    monkeypatch.setattr(monitor.backends["local"], "machine", lambda *_, **__: machine)
+    async with watching(monitor) as viewer:
+        await viewer.sees("GPU 1   97% 71°C", "mem    75%", "GPU 0  unknown", "RAM     25%")
+        await viewer.press("tab", "tab", "z")
+        await viewer.sees("75% of 80 GiB", "not this run's")
+
+
 async def test_extreme_values_are_drawn(workspace):
     cases = {"huge": "1e308 -1e308 1", "flat": "0 0 0", "tiny": "1e-300 2e-300", "nan": "nan nan", "one": "0.5"}
     for name, values in cases.items():
@@ -238,6 +251,7 @@ async def test_findings_are_chosen_and_their_text_is_never_markup(workspace):
         assert "abc123xyz" not in viewer.text
         await viewer.press("tab", "tab", "tab", "z", "down")
         await viewer.sees("Advice second", "▶ ! warning second")
+        assert "Log ·" not in viewer.text
         await viewer.press("up")
         await viewer.sees("Advice first")
 
