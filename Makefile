@@ -14,6 +14,9 @@ test: .venv/.dev
 test-slurm: .venv/.dev
 	$(BIN)/pytest -q -m slurm tests/slurm
 
+bench: .venv/.dev
+	for script in logs recovery watch wait; do $(BIN)/python benchmarks/$$script.py || exit; done
+
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

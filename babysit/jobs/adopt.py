@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -18,51 +19,50 @@ from babysit.model.job import Found, Handle
 _PLUMBING = SHELLS | {"tee", "cat", "grep", "sed", "awk", "ts", "tail", "less", "sleep", "time", "timeout", "make"}
 _SYSTEM_FOLDERS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin")
 _RUNNER = re.compile(r"(?i)python|pypy|rscript|julia|java|lua|uv$|mpi|orterun|srun|singularity|apptainer|docker|podman")
+_SETTLED_S = 10  # a younger process may yet change its folder or become another program
 _TEXT_LOG = re.compile(r".*\.(log|txt|out|err)")
 
 
-def find_jobs(search: Search) -> list[Found]:
-    mine = _my_processes()
+def find_jobs(search: Search, strangers: set[int]) -> list[Found]:
+    """`strangers` are pids that are known to have nothing to do with the project. More are added to it."""
     if search.pid is not None:
-        return [_named_job(search.pid, mine)]
-    ourselves = {os.getpid(), *(parent.pid for parent in psutil.Process().parents())}
-    our_outputs = {output_file(psutil.Process(), number, []) for number in (1, 2)} - set(map(str, search.logs))
+        return [_named_job(search.pid)]
+    ourselves = _ourselves()
+    our_outputs = {output_file(psutil.Process(), number, hops=0) for number in (1, 2)} - set(map(str, search.logs))
+    pids = set(psutil.pids())
+    strangers &= pids
     jobs: dict[int, Found] = {}
-    for process in mine:
+    for pid in sorted(pids - strangers - ourselves):
         with suppress(psutil.Error, OSError):
-            if process.pid in ourselves or not _is_nearby(process, search) or not _could_be_job(process):
-                continue
-            found = _describe(process, mine, ourselves)
-            if found.launch.log not in our_outputs:
-                jobs[process.pid] = found
+            process = psutil.Process(pid)
+            if not is_mine(process) or not _is_nearby(process, search):
+                strangers.update([pid] if time.time() - process.create_time() > _SETTLED_S else [])
+            elif _could_be_job(process) and (found := _describe(process, ourselves)).launch.log not in our_outputs:
+                jobs[pid] = found
     return [job for pid, job in jobs.items() if not _is_part_of_another(pid, job, jobs)]
 
 
-def _my_processes() -> list[psutil.Process]:
-    mine = []
-    for pid in psutil.pids():
-        with suppress(psutil.Error):
-            if is_mine(process := psutil.Process(pid)):
-                mine.append(process)
-    return mine
+def _ourselves() -> set[int]:
+    return {os.getpid(), *(parent.pid for parent in psutil.Process().parents())}
 
 
-def _named_job(pid: int, mine: list[psutil.Process]) -> Found:
+def _named_job(pid: int) -> Found:
     try:
         process = psutil.Process(pid)
         if not is_mine(process):
             raise BabysitError(f"process {pid} belongs to another user")
         while process.name() in _PLUMBING and (children := [c for c in process.children() if c.name() != "tee"]):
             process = children[0]
-        return _describe(process, mine, {os.getpid(), *(parent.pid for parent in psutil.Process().parents())})
+        return _describe(process, _ourselves())
     except (psutil.Error, OSError, ValueError, OverflowError, IndexError):
         raise BabysitError(f"there is no live process with pid {pid}") from None
 
 
 def _is_nearby(process: psutil.Process, search: Search) -> bool:
-    if Path(process.cwd()).is_relative_to(search.root):
-        return True
-    log = output_file(process, 1, [])
+    with suppress(psutil.AccessDenied, psutil.ZombieProcess):
+        if Path(process.cwd()).is_relative_to(search.root):
+            return True
+    log = output_file(process, 1, hops=0)
     return log is not None and (Path(log).is_relative_to(search.root) or Path(log) in search.logs)
 
 
@@ -77,12 +77,12 @@ def _could_be_job(process: psutil.Process) -> bool:
     return str(program.parent) not in _SYSTEM_FOLDERS or _RUNNER.match(program.name) is not None
 
 
-def _describe(process: psutil.Process, mine: list[psutil.Process], ourselves: set[int]) -> Found:
-    out, err = (output_file(process, number, mine) for number in (1, 2))
+def _describe(process: psutil.Process, ourselves: set[int]) -> Found:
+    out, err = (output_file(process, number) for number in (1, 2))
     launch = launch_of(process, out or err or "", err if out and err != out else None)
     root = process
     # Left alive, a wrapper script would go on to its next command while the job is being repaired.
-    while (parent := root.parent()) and parent.pid not in ourselves and _is_wrapper(parent, launch.log, mine):
+    while (parent := root.parent()) and parent.pid not in ourselves and _is_wrapper(parent, launch.log):
         root = parent
     if root is not process:
         caveat = f"it was started by `{' '.join(root.cmdline())[:80]}`, whose other commands are not run again"
@@ -102,10 +102,10 @@ def _describe(process: psutil.Process, mine: list[psutil.Process], ourselves: se
     )
 
 
-def _is_wrapper(process: psutil.Process, log: str, mine: list[psutil.Process]) -> bool:
+def _is_wrapper(process: psutil.Process, log: str) -> bool:
     with suppress(psutil.Error):
         runs_script = process.name() in _PLUMBING and any(not word.startswith("-") for word in process.cmdline()[1:])
-        return bool(log) and runs_script and is_mine(process) and output_file(process, 1, mine) == log
+        return bool(log) and runs_script and is_mine(process) and output_file(process, 1) == log
     return False
 
 

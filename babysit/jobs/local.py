@@ -28,14 +28,20 @@ from babysit.probes.machine import read_machine
 _SIGNALS = {"interrupt": signal.SIGINT, "terminate": signal.SIGTERM, "kill": signal.SIGKILL}
 _RUN_SHIM = "import sys; sys.path.insert(0, sys.argv[1]); from babysit.jobs.shim import main; main()"
 _EXIT_STATUS_WAIT_S = 0.5
+_FULL_SEARCH_S = 60
 
 
 class LocalBackend:
     def __init__(self) -> None:
+        self._search: Search | None = None
+        self._searched_all_at = 0.0
+        self._strangers: set[int] = set()
         self._swept: set[str] = set()  # launches whose strays have been looked for since their root ended
 
     def find(self, search: Search) -> list[Found]:
-        return [] if search.job_id else find_jobs(search)
+        if search != self._search or time.monotonic() - self._searched_all_at > _FULL_SEARCH_S:
+            self._search, self._searched_all_at, self._strangers = search, time.monotonic(), set()
+        return [] if search.job_id else find_jobs(search, self._strangers)
 
     def status(self, handle: Handle) -> tuple[Job, Handle]:
         job = Job(

@@ -60,7 +60,7 @@ def _descriptor(process: psutil.Process, number: int) -> str | None:
     return None
 
 
-def output_file(process: psutil.Process, number: int, peers: list[psutil.Process], hops: int = 3) -> str | None:
+def output_file(process: psutil.Process, number: int, hops: int = 3) -> str | None:
     """The file in which what a process writes to a descriptor ends up, through `tee` and the like."""
     target = _descriptor(process, number)
     if target is None or not target.startswith("pipe:"):
@@ -68,11 +68,11 @@ def output_file(process: psutil.Process, number: int, peers: list[psutil.Process
             if target and stat.S_ISREG(os.stat(f"/proc/{process.pid}/fd/{number}" if psutil.LINUX else target).st_mode):
                 return target if os.path.exists(target) else target.removesuffix(" (deleted)")
         return None
-    reader = next((peer for peer in peers if _descriptor(peer, 0) == target), None) if hops else None
+    reader = next((peer for peer in psutil.process_iter() if _descriptor(peer, 0) == target), None) if hops else None
     with suppress(psutil.Error):
         if reader and reader.name() == "tee" and (files := written_files(reader)):
             return files[0]
-    return output_file(reader, 1, peers, hops - 1) if reader else None
+    return output_file(reader, 1, hops - 1) if reader else None
 
 
 def written_files(process: psutil.Process) -> list[str]:

@@ -25,7 +25,7 @@ from babysit.state.silences import silenced_rules
 
 Act = Callable[[Case], None]
 
-_SAVE_INTERVAL_S = 5
+_SAVE_INTERVAL_S = 30
 
 
 class Watcher:

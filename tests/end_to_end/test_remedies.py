@@ -180,3 +180,65 @@ def test_a_users_playbook_runs_a_command_with_log_text_as_one_word(run, workspac
     status, (_, second) = run("--fault", "raise", "--say", "shard $(id); {{ 7*7 }} is bad")
     assert (status, second["env"]["SKIP"]) == (0, "$(id); {{ 7*7 }}")
     assert (workspace.root / "$(id); {{ 7*7 }}").exists()
+
+
+def test_a_corrupt_checkpoint_is_set_aside_for_the_one_before(workspace):
+    workspace.script("toy.py")
+    loading = "json.loads(Path(args.resume).read_text())"
+    failing = "load(args.resume)"
+    load = (
+        "def load(path):\n    if Path(path).read_text() == 'junk':\n"
+        "        raise RuntimeError('PytorchStreamReader failed reading zip archive: failed finding central directory')\n"
+        f"    return {loading}\n\n\nstep = "
+    )
+    script = workspace.read("train.py").replace(loading, failing).replace("\nstep = ", f"\n{load}", 1)
+    workspace.write(
+        "train.py", script.replace("def strike():", "def strike():\n    Path('out/step_10.pt').write_text('junk')")
+    )
+    assert workspace.babysit("run", "--", "python", "train.py", "--fault", "kill").returncode == 0
+    assert [used["from"] for used in workspace.launches()] == [0, 5]
+    assert [path.read_text() for path in workspace.root.glob(".babysit/runs/*/repairs/*/set-aside/*")] == ["junk"]
+
+
+def test_wandb_resumes_the_same_run(run, workspace):
+    folder = "wandb/offline-run-20260101_120000-ab12cd34"
+    making = f"os.makedirs('{folder}', exist_ok=True)\nopen('{folder}/run-ab12cd34.wandb', 'a').close()\n"
+    workspace.write("train.py", workspace.read("train.py").replace("def strike", making + "def strike"))
+    _, (_, second) = run("--fault", "kill")
+    assert (second["env"]["WANDB_RUN_ID"], second["env"]["WANDB_RESUME"]) == ("ab12cd34", "allow")
+
+
+@pytest.mark.parametrize("found", [True, False])
+def test_ranks_that_timed_out_on_a_batch_size_search_do_not_loop(run, workspace, found):
+    search = (
+        'parser.add_argument("--auto-batch-size", action="store_true")\nargs = parser.parse_args()\n'
+        "if args.auto_batch_size:\n"
+        "    print('[rank0] Searching for the largest batch size that fits')\n"
+        f"    print('[rank0] Found batch size: 48' * {found})\n"
+        "    raise RuntimeError('Timed out waiting 600000ms for recv operation to complete')\n"
+    )
+    workspace.write("train.py", workspace.read("train.py").replace("args = parser.parse_args()\n", search))
+    status, launches = run("--auto-batch-size")
+    assert [(used["batch_size"], used["auto_batch_size"]) for used in launches] == [(48, False)] * found
+    assert (status, workspace.read(".babysit/logs/train.log").count("Searching")) == (0 if found else 1, 1)
+
+
+SWEEP = """
+import os, signal, sys, optuna
+
+def objective(trial):
+    if trial.number == 4 and not os.path.exists("died"):
+        open("died", "w").close()
+        os.kill(os.getpid(), signal.SIGKILL)
+    return trial.suggest_float("x", 0, 1)
+
+optuna.create_study({}).optimize(objective, n_trials=6)
+"""
+
+
+@pytest.mark.parametrize("storage", ["study_name='s', storage='sqlite:///s.db', load_if_exists=True", ""])
+def test_a_sweep_is_restarted_only_if_its_trials_are_stored(workspace, storage):
+    workspace.write("sweep.py", SWEEP.format(storage))
+    done = workspace.babysit("run", "--", "python", "sweep.py")
+    assert (done.returncode, "Trial 10 finished" in done.stdout) == ((0, True) if storage else (137, False))
+    assert ("time budget starts anew" if storage else "not known to be stored") in done.stderr

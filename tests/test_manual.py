@@ -1,0 +1,90 @@
+"""The manual's examples work, and its generated page is up to date."""
+
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import click
+import pytest
+import yaml
+
+from babysit.cli.main import babysit
+from babysit.monitor.loop import open_project
+from babysit.observe.ruletests import failure_of
+from babysit.observe.scope import Scope
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(language):
+    found = [
+        (page, block) for page in PAGES for block in re.findall(rf"(?ms)^```{language}\n(.*?)^```", page.read_text())
+    ]
+    return [pytest.param(block, id=page.stem) for page, block in found]
+
+
+def test_the_rule_reference_is_up_to_date():
+    script = runpy.run_path(str(ROOT / "scripts" / "rule_reference.py"))
+    assert script["PAGE"].read_text() == script["reference"](), "run python scripts/rule_reference.py"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for target, _, anchor in (link.partition("#") for link in re.findall(r"\]\((?!http)([^)\s]+)\)", page.read_text())):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", linked.read_text())
+            assert anchor in [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("block", blocks("yaml"))
+def test_yaml_examples_load_and_their_tests_pass(tmp_path, block):
+    keys = yaml.compose(block).value
+    kind = (
+        "playbooks"
+        if "steps" in [key.value for key, _ in keys]
+        else "rules"
+        if "id" in [key.value for key, _ in keys]
+        else None
+    )
+    for folder in ("rules", "playbooks"):
+        (tmp_path / "ops" / folder).mkdir(parents=True)
+    if kind:
+        (tmp_path / "ops" / kind / "example.yaml").write_text(block)
+    (tmp_path / "babysit.yaml").write_text("rule_dirs: [ops/rules]\nplaybook_dirs: [ops/playbooks]" if kind else block)
+    project = open_project(Scope(root=tmp_path))
+    own = [rule for rule in project.rules.values() if project.rule_files[rule.id].path in project.own_files]
+    assert len(own) == (kind == "rules")
+    assert [
+        failure_of(project, rule, test) for rule in own for test in rule.tests if failure_of(project, rule, test)
+    ] == []
+
+
+def test_every_command_shown_is_accepted():
+    lines = [
+        line
+        for page in PAGES
+        for line in re.findall(r"(?m)^(?:\$ )?babysit (?=[a-z]+(?: -| *$| [\w./-]+ *(?:$|#|-)))(.*)", page.read_text())
+    ]
+    assert len(lines) > 15
+    for line in lines:
+        name, *arguments = shlex.split(re.split(r" [|>&]", line)[0], comments=True)
+        command = babysit.get_command(click.Context(babysit), name)
+        assert command, line
+        if isinstance(command, click.Group):
+            command = command.commands[arguments.pop(0)]
+        command.make_context(name, arguments)
+
+
+def test_the_readmes_commands_run(workspace):
+    workspace.script("toy.py")
+    shown = re.findall(r"(?m)^(?:\$ )?babysit ((?:run|wait|check)\b(?: -.*)?)$", (ROOT / "README.md").read_text())
+    local = sorted((line for line in shown if "sbatch" not in line), key=lambda line: line == "check")
+    assert len(local) == 4
+    for line in local:
+        done = workspace.babysit(*shlex.split(line))
+        assert done.returncode in ((0,) if line.startswith("run") else (0, 1)), done.stderr
+    assert [used["lr"] for used in workspace.launches()] == [3e-4, 0.1]
