@@ -20,5 +20,7 @@ def test_message(project, cause, ending):
     assert verdict.meant == (cause in ("terminated", "interrupted"))
     assert not any("could not be filled in" in f"{finding.message}{finding.advice}" for finding in verdict.findings)
 
-    went_on = log + "".join(f"step {step}/100 loss 0.7\n" for step in range(21, 40))
+    # Unlabelled lines after a rank's traceback would be its flushed buffer, not more training.
+    label = "[rank1]: " if ending.startswith("[rank1]") else ""
+    went_on = log + "".join(f"{label}step {step}/100 loss 0.7\n" for step in range(21, 40))
     assert judge(run_from_text(project, went_on), project.enabled_rules, {}, 0).cause is None
