@@ -93,6 +93,14 @@ _RUN = _object(
     log=_TEXT,
     pid=_about(_maybe(_WHOLE), "While the job is live."),
     job=_about(_maybe(_TEXT), "The scheduler's id."),
+    scheduler=_maybe(
+        _object(
+            state={"enum": ["pending", "alive", "suspended", "gone", "unknown"]},
+            reason=_about(_maybe(_TEXT), "Why the job waits, or the scheduler's word for its end."),
+            nodes=_list(_TEXT),
+            deadline=_about(_maybe(_NUMBER), "Its time limit, in seconds since the epoch."),
+        )
+    ),
     state=_one_of(RunState),
     cause=_about(_maybe(_TEXT), "The rule that explains why the latest attempt failed or was stopped."),
     frames=_about(

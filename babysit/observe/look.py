@@ -104,7 +104,7 @@ class Observer:
             earlier=digest.earlier,
             trials=digest.trials,
             checkpoints=None if places.checkpoints is None else self.memory.checkpoints,
-            checkpoints_unclear=places.guessed and not alone,
+            checkpoints_unclear=places.contested or (places.guessed and not alone),
             stop_file=self._stop_file([cwd, Path(places.run_dir or cwd)], digest.attempt, now),
             changes=record.changes,
             lost_supervisor=job.live and record.supervisor is not None and is_gone(record.supervisor),

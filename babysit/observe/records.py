@@ -33,13 +33,15 @@ def synchronise(record: RunRecord | None, target: Target, backends: Mapping[str,
     if record.handle and not newcomer.live:
         return record, job
     logs = (found.launch.log, found.launch.error_log, *found.other_logs)
+    # A queued job loads its code only when it starts.
+    loaded_at = max(filter(None, [handle.started_at, newcomer.started_at]), default=None)
     adopted = replace(
         started_afresh(record),
         launch=found.launch,
         handle=handle,
         other_logs=() if handle.logs else tuple(log for log in logs if log and log != record.log),
         began_at=handle.started_at,
-        code=fingerprints(infer(found.launch, RunConfig()).code_files, handle.started_at),
+        code=fingerprints(infer(found.launch, RunConfig()).code_files, loaded_at),
         git=git_state(found.launch.cwd),
     )
     return adopted, newcomer

@@ -71,6 +71,7 @@ def _run(entry: RunReport) -> dict[str, Any]:
         "log": run.log,
         "pid": run.job.pid if run.job.live else None,
         "job": run.job.job_id,
+        "scheduler": _only(run.job, "state", "reason", "nodes", "deadline") if run.job.job_id else None,
         "state": verdict.state,
         "cause": verdict.cause,
         "frames": [_only(frame, "file", "line", "function", "source") for frame in frames],

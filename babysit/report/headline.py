@@ -91,6 +91,8 @@ def _parts(report: Report, width: int) -> Iterator[_Part]:
         if (said := condition(entries[0])) and (opening, said) != ("RUN COMPLETE", "finished"):
             yield _Part(clip(one_line(said), width))
         yield from _readings(entries[0].run)
+        if entries[0].run.job.job_id:
+            yield _Part(_scheduled(entries[0].run, report.time), _PROGRESS)
     else:
         yield from _overview(entries, width)
     if pending := [finding.rule for entry in entries for finding in entry.verdict.pending]:
@@ -101,6 +103,15 @@ def _parts(report: Report, width: int) -> Iterator[_Part]:
         yield _Part(f"changed {_changes(entries, width)}")
     if orphans := [one_line(entry.run.name) for entry in entries if entry.run.lost_supervisor]:
         yield _Part("supervisor gone" + (f": {listed(orphans, width // 2)}" if len(entries) > 1 else ""))
+
+
+def _scheduled(run: Run, now: float) -> str:
+    job = run.job
+    if job.state == "gone":
+        return f"job {job.job_id} {job.reason or 'ended'}"
+    where = f" on {job.nodes[0] if len(job.nodes) == 1 else f'{len(job.nodes)} nodes'}" if job.nodes else ""
+    left = f", {format_duration(max(job.deadline - now, 0))} left" if job.deadline else ""
+    return f"job {job.job_id}{where}{left}"
 
 
 def _opening(report: Report) -> str:

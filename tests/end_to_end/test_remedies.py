@@ -188,7 +188,7 @@ def test_a_corrupt_checkpoint_is_set_aside_for_the_one_before(workspace):
     failing = "load(args.resume)"
     load = (
         "def load(path):\n    if Path(path).read_text() == 'junk':\n"
-        "        raise RuntimeError('PytorchStreamReader failed reading zip archive: failed finding central directory')\n"
+        "        raise RuntimeError('PytorchStreamReader failed reading zip archive: no central directory')\n"
         f"    return {loading}\n\n\nstep = "
     )
     script = workspace.read("train.py").replace(loading, failing).replace("\nstep = ", f"\n{load}", 1)
