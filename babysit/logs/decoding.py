@@ -85,6 +85,8 @@ def text_of(raw: bytes) -> str:
         text = "\n".join(map(_text_of_line, raw.split(b"\n")))
     if "\x1b" in text or "\0" in text or "\ufeff" in text:
         text = re.sub(_ESCAPES, "", text)
+    if not text.isascii():
+        text = text.replace("\xa0", " ").replace("\u202f", " ").replace("\u2212", "-")
     return re.sub("\b+", "\r", text) if "\b" in text else text
 
 

@@ -54,7 +54,7 @@ MARKERS: dict[str, tuple[str, ...]] = {
         r"(?i)(?<![\w-])(?:per_device_train_batch_size|instantaneous batch size per device)['\"]?\s*[:=]\s*"
         r"(?P<size>\d+)",
         r"(?i)(?<![\w-])(?<!eval )(?<!test )(?<!val )(?<!validation )(?<!global )(?<!total )(?<!effective )"
-        r"(?<!total train )(?:--)?(?:train[_ ])?(?:batch[ _-]?size|bs)['\"]?\s*[:= ]\s*(?P<size>\d+)(?![\d/]|\.\d)",
+        r"(?<!total train )(?:--)?(?:train[_ ])?batch[ _-]?size['\"]?\s*[:= ]\s*(?P<size>\d+)(?![\d/]|\.\d)",
     ),
     "evaluating": (
         r"(?i)^\W*(?:(?:start(?:ing)?|begin|running) (?:the )?(?:evaluat|validat|predict|inference)\w*"

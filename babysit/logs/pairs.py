@@ -9,7 +9,7 @@ from babysit.logs.prefixes import Span
 
 _NUMBER = (
     r"[-+]?(?:(?:\d+(?:,\d{3})*\.\d+|\d+,\d+(?![\d,.])|\d+(?:\.(?![\w.]))?|\.\d+)(?:[eE][-+]?\d+)?"
-    r"|(?i:nan|inf(?:inity)?)(?![a-z_]))"
+    r"|(?ai:nan|inf(?:inity)?)(?![a-z_]))"
 )
 # Digits belong to a name, as in `top5` and `mAP@0.5`, unless they begin its value, as in `loss0.53`.
 _WORD = (

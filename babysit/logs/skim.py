@@ -98,11 +98,18 @@ class Skimmer:
     def _sift_prose(self, block: "_Block", rare: set[bytes]) -> tuple[set[bytes], set[int]]:
         """Where hardly a line is like another: the shapes that a loop may have printed, and the alarming lines."""
         alarming, measuring = re.compile(_ALARMING).search, re.compile(_MEASURING).search
-        urgent = {shape for shape in rare if alarming(shape) or self._patterns.candidates(shape.decode())}
+        urgent = {
+            at
+            for at, shape in enumerate(block.shapes)
+            if shape in rare and (alarming(shape) or self._is_hit(shape, block, at))
+        }
         counts = Counter(shape for shape in block.shapes if shape in rare and measuring(shape))
         recurring = [shape for shape, count in counts.items() if count > 1 or hash(shape) in self._seen]
         kept = {*recurring[-_PROSE_SAMPLES * 4 :], *list(counts)[-_PROSE_SAMPLES:]}
-        return kept, {at for at, shape in enumerate(block.shapes) if shape in urgent}
+        return kept, urgent
+
+    def _is_hit(self, shape: bytes, block: "_Block", at: int) -> bool:
+        return any(self._matches(e, text_of(block.frames[at])) for e in self._patterns.candidates(shape.decode()))
 
     def _rules(self, line: str) -> Candidates:
         return tuple(entry for entry in self._patterns.candidates(line) if entry.key not in MARKERS)

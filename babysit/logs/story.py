@@ -80,7 +80,7 @@ class Narrator:
             pieces.append((rest, layout))
         candidates = self._patterns.candidates(evidence.text)
         matches = self._patterns.matches(candidates, evidence.text, pieces) if candidates else {}
-        if "resumed" in matches and self._story.attempt.alarmed and advances:
+        if "resumed" in matches and advances and _starts_again(self._story.attempt, text):
             self._story.begin(self._story.attempt.successor(number))
         for piece, layout in pieces:
             rank = _rank(piece, layout) or rank if len(pieces) > 1 else rank
@@ -162,7 +162,7 @@ class Narrator:
                     odometer.epoch = odometer.first_epoch = announced
                     odometer.max_epochs = attempt.odometer.max_epochs
             story.skipped = story.skipped and not trains and bool(attempt.training_kinds)
-        elif line.frame and _starts_over(attempt, line.frame):
+        elif line.frame and _bar_starts_over(attempt, line.frame):
             story.begin(attempt.successor(line.evidence.line or 0))
         elif line.frame and not attempt.training_kinds:
             story.skipped = False
@@ -208,7 +208,12 @@ class Narrator:
                     self._story.attempt.take_hit(key, groups, Evidence(file=self._file, line=number, text=window))
 
 
-def _starts_over(attempt: AttemptState, frame: Frame) -> bool:
+def _starts_again(attempt: AttemptState, resumed: str) -> bool:
+    """A checkpoint is also loaded for a last test, so without an error before it the script must say "resume"."""
+    return attempt.alarmed or (bool(attempt.training_kinds) and "resum" in resumed.lower())
+
+
+def _bar_starts_over(attempt: AttemptState, frame: Frame) -> bool:
     """A bar that counts the whole run's steps is drawn from 0 again only by another launch."""
     bar = attempt.odometer.bar
     if bar is None or not (attempt.odometer.fractional and bar.trusted and frame.purpose == "unnamed"):

@@ -154,6 +154,16 @@ def test_a_repeated_banner_after_a_crash_begins_an_attempt():
     assert (attempt.number, attempt.hits) == (2, {})
 
 
+def test_a_resumed_run_is_not_judged_by_the_nan_before_it():
+    attempt = attempt_of(*steps(1, 9, "nan"), "Run directory: out/a", "Resumed from epoch 7")
+    assert (attempt.number, attempt.series, set(attempt.markers)) == (2, {}, {"run_dir", "resumed"})
+
+
+def test_another_bars_pace_is_not_mixed_in():
+    inner, outer = [bar(n) for n in (*range(0, 60, 10), 100)], [bar(n * 10, 50) for n in (1, 2)]
+    assert len(attempt_of(*inner, *outer).pace) == 1
+
+
 def test_a_launch_marker_begins_an_attempt():
     digest = read(f"step 1 loss nan\n{ATTEMPT_MARKER} a1 x\nRun directory: out/a b\n{ATTEMPT_MARKER} a1 x\n")
     assert (digest.attempt.number, digest.attempt.launch_id, digest.attempt.advances) == (2, "a1", 0)

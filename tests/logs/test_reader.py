@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 from babysit.logs import reader as reader_module
 from babysit.logs.literals import letters_of
 from babysit.logs.prefilter import Patterns
+from babysit.logs.reader import compile_patterns
 from babysit.model.codec import encode
 from babysit.model.errors import BabysitError
 from babysit.model.log import ATTEMPT_MARKER
@@ -56,7 +57,11 @@ def test_any_cutting_into_appended_chunks_reads_the_same(pieces, cuts, wide):
 
 
 @SEEDED
-@given(st.lists(st.sampled_from([*re.split(r"(\W)", "".join(PIECES).format(n=7)), "9" * 400, "٣", "²", "1e999"])))
+@given(
+    st.lists(
+        st.sampled_from([*re.split(r"(\W)", "".join(PIECES).format(n=7)), "9" * 400, "٣", "²", "loss ınf", "1e999"])
+    )
+)
 def test_any_jumble_is_read_without_an_error(words):
     text = "".join(words).replace("\x1b", "")
     assert read(text).attempt.last_line == text.count("\n") + 1
@@ -83,8 +88,9 @@ def test_a_half_written_line_gives_no_wrong_number():
         b"\0" * 300_000 + CLEAN.encode(),
         gzip.compress(CLEAN.encode()),
         CLEAN[:-1].encode(),
+        CLEAN.replace(" ", "\xa0").encode(),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_however_it_was_saved(data, tmp_path):
     (tmp_path / "log").write_bytes(data)
@@ -257,6 +263,10 @@ def test_a_nan_in_another_ranks_file_counts(tmp_path):
     for rank, loss in enumerate(("0.5", "nan")):
         (tmp_path / f"{rank}").write_text(f"step 1 loss 0.6\nstep 2 loss {loss}\n")
     assert math.isnan(loss_of(new_reader().read({name: tmp_path / name for name in "01"}).attempt))
+
+
+def test_no_marker_has_to_be_tried_on_every_line():
+    assert compile_patterns({}).candidates("step 1 loss 0.5 lr 0.1") == ()
 
 
 ATOMS = [
