@@ -163,11 +163,11 @@ class AttemptState:
             last_line=last_line,
             launch_id=self.launch_id,
             progress=progress,
-            first_progress=self.first_progress or self.first_move,
+            first_progress=self._first(progress),
             advances=now,
             activity=self.activity,
             last_advance=self.last_advance,
-            series={name: track.tally.freeze() for name, track in self.readings.tracks.items()},
+            series=self.readings.freeze(),
             train_loss_name=train_loss.name if train_loss else None,
             eval_loss_name=eval_loss.name if eval_loss else None,
             hits={key: hit for key, hit in hits.items() if key not in MARKERS},
@@ -177,6 +177,13 @@ class AttemptState:
             pace_unit="epoch" if timed == "epoch" else "step",
             longest_gap_s=max((gap for gap in gaps if gap is not None), default=None),
         )
+
+    def _first(self, now: Progress) -> Progress:
+        """What looked like a global step may since have turned out to count one epoch's batches."""
+        first = self.first_progress or self.first_move
+        if first.step is not None and now.step is None:
+            return Progress(epoch=self.odometer.first_epoch, max_epochs=now.max_epochs)
+        return first
 
     def _is_at_total(self, progress: Progress) -> bool | None:
         if progress.step is not None and progress.max_steps:

@@ -1,13 +1,13 @@
 """The series of one attempt: which printed values are new readings, and which series is the loss."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from babysit.logs.fields import loss_rank, words_of
 from babysit.logs.layout import Value
 from babysit.logs.tally import Tally
-from babysit.model.log import Evidence
+from babysit.model.log import Evidence, Series
 
 _MOST_SERIES = 48
 _ROOM_FOR_LOSSES = 16
@@ -57,6 +57,17 @@ class Readings:
         track.place, track.rank, track.advances = moment.place, moment.rank, moment.advances
         track.tally.add(number, moment.step, moment.epoch, moment.evidence)
         return True
+
+    def freeze(self) -> dict[str, Series]:
+        """Where the script prints each epoch's loss as well as each batch's, its own means are the better ones."""
+        series = {name: track.tally.freeze() for name, track in self.tracks.items()}
+        loss = self.train_loss()
+        if loss and loss.many_per_epoch:
+            for name, track in self.tracks.items():
+                summary = track.tally.role == "train_loss" and _is_whole(track.tally) and not track.tally.many_per_epoch
+                if summary and len(series[name].by_epoch) >= len(series[loss.name].by_epoch):
+                    series[loss.name] = replace(series[loss.name], by_epoch=series[name].by_epoch)
+        return series
 
     def train_loss(self) -> Tally | None:
         tallies = [track.tally for track in self.tracks.values() if track.tally.role == "train_loss"]

@@ -164,6 +164,13 @@ def test_another_bars_pace_is_not_mixed_in():
     assert len(attempt_of(*inner, *outer).pace) == 1
 
 
+def test_bars_between_epoch_summaries():
+    epoch = [bar(n, 20, "Training: ", f", loss=0.{n}") for n in (0, 9, 20)]
+    attempt = attempt_of(*(line for n in (5, 6, 7) for line in (*epoch, f"Epoch {n}: train loss = 1.{n}")), *epoch[:2])
+    assert (attempt.first_progress.epoch, attempt.first_progress.step) == (5, None)
+    assert (loss_of(attempt), attempt.series["loss"].by_epoch) == (0.9, (1.5, 1.6, 1.7))
+
+
 def test_a_launch_marker_begins_an_attempt():
     digest = read(f"step 1 loss nan\n{ATTEMPT_MARKER} a1 x\nRun directory: out/a b\n{ATTEMPT_MARKER} a1 x\n")
     assert (digest.attempt.number, digest.attempt.launch_id, digest.attempt.advances) == (2, "a1", 0)
