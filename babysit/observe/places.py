@@ -124,6 +124,7 @@ class _Claims:
         }
         self._words.discard("")
         self._given_paths = {os.path.normpath(cwd / word) for word in self._words} | {str(cwd)}
+        self._says_resumed = "resumed" in digest.attempt.markers
         self._says_saved = "checkpoint" in digest.attempt.markers
 
     def among(self, found: list[Checkpoint], guessed: bool) -> Places:
@@ -138,7 +139,9 @@ class _Claims:
         named = set(filter(self._is_named, folders))
         if len(named) == 1:
             return Places(self.run_dir, [entry for entry in ours if run_folder_of(entry.path) in named])
-        if claimed := list(filter(self._is_claimed, ours)):
+        claimed = list(filter(self._is_claimed, ours))
+        # The checkpoint that it resumed from says nothing against those that it has saved since.
+        if any(entry.path != self.resumed for entry in claimed):
             ours, folders, guessed = claimed, {run_folder_of(entry.path) for entry in claimed}, False
         return Places(self.run_dir, ours, guessed or len(folders) > 1)
 
@@ -176,7 +179,7 @@ class _Claims:
         path = Path(entry.path)
         if self.resumed and path.is_relative_to(self.resumed):
             return True
-        if self.run_dir and re.search(_TIMESTAMP, self.run_dir.removeprefix(str(self._cwd))):
+        if self.run_dir and (self._says_resumed or re.search(_TIMESTAMP, self.run_dir.removeprefix(str(self._cwd)))):
             return path.is_relative_to(self.run_dir)
         said_so = self._says_saved and entry.path in self.saved[-1:]
         return said_so or (self._recipe.continues and not guessed and not self._launch_folder(entry.path))
