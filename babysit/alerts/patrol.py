@@ -52,11 +52,16 @@ class Patrol:
         return sightings
 
     def pause(self) -> None:
-        """A repair sets the pace while it lasts, whatever the interval."""
-        for monitor, sighting in self._last.items():
-            if any(entry.repairing for entry in sighting.report.runs):
-                monitor.pause(min(self.interval_s, POLL_INTERVAL_S))
-                return
+        """A repair sets the pace while it lasts. So may a young job under --fix, whose checkpoints are kept."""
+        hurried = [
+            ((entry.repairing, entry.run.job.started_at or 0), monitor)
+            for monitor, sighting in self._last.items()
+            for entry in sighting.report.runs
+            if entry.repairing or (monitor.mode == "fix" and entry.run.job.live and self.interval_s <= POLL_INTERVAL_S)
+        ]
+        if hurried:
+            max(hurried, key=lambda pair: pair[0])[1].pause(min(self.interval_s, POLL_INTERVAL_S))
+            return
         with suppress(queue.Empty):
             self._bell.get(timeout=self.interval_s)
 
