@@ -1,5 +1,6 @@
 """The entry point. Commands load on demand, and every failure becomes one message and exit status 3."""
 
+import gc
 import importlib
 import os
 import sys
@@ -25,7 +26,13 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
-        command: click.Command = importlib.import_module(f"babysit.cli.{cmd_name}").command
+        # Importing makes many objects and no garbage, so looking for some only costs time, then and at exit.
+        gc.disable()
+        try:
+            command: click.Command = importlib.import_module(f"babysit.cli.{cmd_name}").command
+        finally:
+            gc.freeze()
+            gc.enable()
         return command
 
 

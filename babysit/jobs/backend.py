@@ -1,17 +1,17 @@
 """The interface that every back end offers."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
 
+from babysit.model.frozen import frozen
 from babysit.model.job import Found, Handle, Job, Launch
 from babysit.model.machine import Machine
 
 Force = Literal["interrupt", "terminate", "kill"]
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Search:
     root: Path  # the project
     logs: tuple[Path, ...] = ()  # logs named outright, which may lie elsewhere

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 from babysit.launch.options import Option
+from babysit.model.frozen import frozen
 
 # spaced: `--k v`; joined: `--k=v` and `-k3`; alone: `--k`; override: `k=v`; pair: `K V`; positional: `v`
 Style = Literal["spaced", "joined", "alone", "override", "pair", "positional"]
@@ -13,7 +13,7 @@ Style = Literal["spaced", "joined", "alone", "override", "pair", "positional"]
 _OVERRIDE_LISTS = r"(cfg_|config_)?(opts|options|overrides?)|set(_cfgs)?"
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Given:
     flag: str  # as written, which may be an alias or an abbreviation
     key: str

@@ -3,7 +3,9 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
+
+from babysit.model.frozen import frozen
 
 _PYTHON = r"(?i)(i?python|pypy)[\d.]*[tw]?"
 _LAUNCHERS = {
@@ -26,7 +28,7 @@ _SWITCHES = (
 )
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Command:
     argv: tuple[str, ...]
     program_at: int = 0  # the script, module or executable; the words after it are its own

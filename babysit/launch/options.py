@@ -2,15 +2,16 @@
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
 from babysit.launch.source import Function, Source, argument, last_name, receiver
+from babysit.model.frozen import frozen
 
 Takes = Literal["nothing", "one", "optional", "many", "rest"]
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Option:
     key: str  # the name under which the script reads it; dotted where it is nested
     flags: tuple[str, ...] = ()  # none for a positional; `$NAME` for a variable; a bare key for an override

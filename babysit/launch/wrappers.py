@@ -3,12 +3,12 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from babysit.launch.sbatch import directives, is_sbatch, parse_sbatch
 from babysit.launch.shellscript import Command, commands_of, read_text
 from babysit.launch.shellvalues import UNKNOWN
+from babysit.model.frozen import frozen
 from babysit.model.job import Launch
 
 _SHELL = r"(ba|da|z|k)?sh"
@@ -20,7 +20,7 @@ _PREFIX = (
 )
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Wrapper:
     text: str
     words: range  # of the command line: they hold the text, or name its file

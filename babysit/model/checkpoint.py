@@ -1,13 +1,14 @@
 """A checkpoint, as far as it can be known without loading it."""
 
-from dataclasses import dataclass
 from typing import Literal
+
+from babysit.model.frozen import frozen
 
 Health = Literal["sound", "unchecked", "writing", "empty", "corrupt", "nonfinite"]
 NONFINITE = "it holds NaN or inf weights"
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Contents:
     health: Health = "unchecked"
     problem: str | None = None
@@ -19,7 +20,7 @@ class Contents:
     batch_size: int | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Checkpoint:
     path: str  # a file or a folder
     size: int = 0

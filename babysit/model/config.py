@@ -1,16 +1,17 @@
 """babysit.yaml. docs/config.md explains each key."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal
 
 from babysit.model.finding import Severity
+from babysit.model.frozen import frozen
 from babysit.model.units import Seconds
 
 Permission = Literal["restart", "lr", "batch", "changed-code", "from-scratch"]
 DEFAULT_PERMISSIONS: tuple[Permission, ...] = ("restart", "lr", "batch")
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Reading:
     """Corrections to the log reader: the names, as printed, of what it should read as what."""
 
@@ -23,7 +24,7 @@ class Reading:
     ignore: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class RunConfig:
     command: str | None = None
     training_command: str | None = None
@@ -38,7 +39,7 @@ class RunConfig:
     stall_after: Seconds | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class RuleOverride:
     enabled: bool = True
     params: dict[str, Any] = field(default_factory=dict)
@@ -51,19 +52,19 @@ class RuleOverride:
         return {"enabled": switch} if isinstance(switch, bool) else switch
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class PlaybookOverride:
     params: dict[str, Any] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class SlurmConfig:
     poll: Seconds = Seconds(30)
     probe: Seconds = Seconds(120)
     handover: Seconds = Seconds(180)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Config:
     version: int = 1
     runs: dict[str, RunConfig] = field(default_factory=dict)

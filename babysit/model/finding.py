@@ -1,8 +1,9 @@
 """What the rules made of a run."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal
 
+from babysit.model.frozen import frozen
 from babysit.model.log import Evidence
 
 Severity = Literal["info", "warning", "critical"]
@@ -10,7 +11,7 @@ RunState = Literal["starting", "running", "stalled", "finished", "failed", "stop
 SEVERITY_ORDER: tuple[Severity, ...] = ("critical", "warning", "info")
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Finding:
     rule: str
     severity: Severity
@@ -28,14 +29,14 @@ class Finding:
         return f"{self.rule}:{self.subject}" if self.subject else self.rule
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Skipped:
     rule: str
     reason: str
     broken: bool = False  # the rule failed, as opposed to lacking its data
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Verdict:
     state: RunState = "unknown"
     cause: str | None = None

@@ -1,10 +1,12 @@
 """Readings of the machine that a run is on. What could not be read is None, never 0."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
+
+from babysit.model.frozen import frozen
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Gpu:
     index: int = 0
     uuid: str | None = None
@@ -34,7 +36,7 @@ class Gpu:
         )
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Disk:
     name: str  # the mount point
     holds: tuple[str, ...] = ()  # log, checkpoints, temp, root
@@ -45,7 +47,7 @@ class Disk:
     unknown: dict[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class HostMemory:
     """Without the page cache, which the kernel gives back."""
 
@@ -60,7 +62,7 @@ class HostMemory:
         return 100 * self.used / self.total
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Load:
     """What a job's processes spend their time on. CPU use is in percent of a core, over each process's life."""
 
@@ -70,7 +72,7 @@ class Load:
     disk_wait: float = 0  # percent of the processes that wait for a disk at this moment
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Activity:
     """A job's running totals. Two readings tell whether it did anything in between."""
 
@@ -83,7 +85,7 @@ class Activity:
     stopped: bool = False  # one of its processes is suspended or held by a debugger
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Machine:
     gpus: tuple[Gpu, ...] | None = None
     disks: tuple[Disk, ...] | None = None
@@ -136,7 +138,7 @@ def _total(nodes: Mapping[str, Activity]) -> Activity:
     )
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Wandb:
     folder: str
     run_id: str | None = None
@@ -144,7 +146,7 @@ class Wandb:
     age_s: float | None = None  # since anything in it was written
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class StopFile:
     path: str
     age_s: float = 0

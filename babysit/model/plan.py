@@ -1,10 +1,11 @@
 """A repair: what is going to be done, and what came of it."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
 from babysit.model.checkpoint import Checkpoint
 from babysit.model.finding import Finding
+from babysit.model.frozen import frozen
 from babysit.model.job import Launch
 from babysit.model.log import Series
 from babysit.model.playbook import Step
@@ -13,7 +14,7 @@ Outcome = Literal["planned", "pending", "verified", "unverified", "failed", "ref
 Changes = dict[str, tuple[float | str | None, float | str]]
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Action:
     id: str
     playbook: str
@@ -29,7 +30,7 @@ class Action:
     time: float = 0
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Rollback:
     """The checkpoint to resume from, and how it gets to where the script will look."""
 
@@ -41,7 +42,7 @@ class Rollback:
     exact: bool = False  # nothing else will do at `resume_path`, not even a newer sound checkpoint
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Baseline:
     """The run before the repair, for comparison."""
 
@@ -50,7 +51,7 @@ class Baseline:
     steps_per_s: float | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Plan:
     id: str
     playbook: str

@@ -1,17 +1,18 @@
 """A playbook file. docs/writing-playbooks.md explains each step. Text in place of a number is an expression."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal
 
+from babysit.model.frozen import frozen
 from babysit.model.units import Seconds
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class PickCheckpoint:
     which: Literal["latest", "before-blow-up", "before-failed-load", "none"] = "latest"
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class ScaleKnob:
     knob: str
     by: float | str
@@ -19,73 +20,73 @@ class ScaleKnob:
     compensate: str | None = None  # a knob to scale the other way, so that the product stays
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class SetKnob:
     knob: str
     to: float | str
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class SetEnv:
     name: str
     value: str  # a template
     merge: bool = False  # add `key:value` to a comma-separated list instead of replacing it
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Refuse:
     reason: str  # a template
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Note:
     text: str  # a template
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Stop:
     grace: Seconds = Seconds(30)
     polite: Seconds = Seconds(0)
     signal: Literal["terminate", "interrupt"] = "terminate"
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class WaitFor:
     condition: str
     what: str = "its condition"
     timeout: Seconds = Seconds(3600)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Start:
     open_files: Literal["same", "maximum"] = "same"
     avoid_nodes: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Verify:
     advances: int = 3
     timeout: Seconds = Seconds(3600)
     compare_speed: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class RunCommand:
     argv: tuple[str, ...]  # each word is a template, and stays one word
     timeout: Seconds = Seconds(600)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Notify:
     message: str  # a template
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class WriteIssue:
     pass
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Step:
     """Exactly one of the keys after `when` is given."""
 
@@ -113,13 +114,13 @@ class Step:
         return [name for name, value in vars(self).items() if name != "when" and value is not None]
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Escalate:
     after: int | str  # uses in this run
     to: str = "report"
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Playbook:
     version: int = 1
     id: str

@@ -1,19 +1,21 @@
 """What is known about a command: its script, its knobs and how it resumes."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
+
+from babysit.model.frozen import frozen
 
 KnobName = Literal["lr", "batch_size", "grad_accum", "eval_batch_size", "workers"]
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Knob:
     flag: str  # as the user would write it: --lr, optim.lr, TRAIN.BATCH_SIZE, $MASTER_PORT
     value: float | None = None
     source: str = "command"  # command, default, or the config file that holds it
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Resume:
     # Words to add. They may hold {{ checkpoint }} and {{ run_dir }}; none means that the script resumes by itself.
     words: tuple[str, ...] = ()
@@ -27,13 +29,13 @@ class Resume:
         return any("{{" in word and "checkpoint" in word.partition("{{")[2] for word in self.words)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Sweep:
     tool: Literal["optuna", "wandb"]
     saved: bool | None = None  # its trials are stored outside the process, so that a restart keeps them
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Recipe:
     script: str | None = None
     trains: bool = False  # the command or its script looks like training

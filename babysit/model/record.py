@@ -1,16 +1,17 @@
 """What is remembered about a run between looks."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal
 
 from babysit.model.checkpoint import Checkpoint
+from babysit.model.frozen import frozen
 from babysit.model.job import Handle, Launch
 from babysit.model.log import Progress
 from babysit.model.plan import Action, Changes, Plan
 from babysit.model.snapshot import Options
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Journal:
     """A repair under way. Saved before each step is taken, and every step can be taken twice."""
 
@@ -24,7 +25,7 @@ class Journal:
     launched_at: float | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class RunRecord:
     id: str
     name: str
@@ -55,7 +56,7 @@ class RunRecord:
     wrapped_up: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Event:
     """One line of a run's append-only event log."""
 

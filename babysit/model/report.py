@@ -1,9 +1,9 @@
 """The result of one look, which every front end renders."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from babysit.model.finding import Verdict
+from babysit.model.frozen import frozen
 from babysit.model.plan import Action
 from babysit.model.snapshot import Run
 
@@ -12,7 +12,7 @@ EXIT_CODES: dict[Status, int] = {"ok": 0, "warning": 1, "critical": 2, "unknown"
 _WORST_FIRST: tuple[Status, ...] = ("critical", "unknown", "warning", "ok")
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class RunReport:
     run: Run
     verdict: Verdict
@@ -35,7 +35,7 @@ class RunReport:
         return "warning" if "warning" in severities or unproven else "ok"
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Report:
     project: str = ""
     time: float = 0

@@ -1,16 +1,17 @@
 """A rule file. docs/writing-rules.md explains each key."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal
 
 from babysit.model.finding import RunState, Severity
+from babysit.model.frozen import frozen
 from babysit.model.units import Seconds
 
 Subtype = Literal["training", "data", "model", "evaluation", "performance"]
 NO_TIME = Seconds(0)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class RuleTest:
     name: str = ""
     log: str = ""
@@ -23,7 +24,7 @@ class RuleTest:
     says: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Rule:
     version: int = 1
     id: str

@@ -1,8 +1,9 @@
 """Everything that rules may look at. Plain data that round-trips through JSON."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from babysit.model.checkpoint import Checkpoint
+from babysit.model.frozen import frozen
 from babysit.model.job import Job
 from babysit.model.log import Attempt, EarlierAttempt, Progress, Series, Trial
 from babysit.model.machine import Machine, StopFile, Wandb
@@ -13,7 +14,7 @@ SNAPSHOT_VERSION = 1
 _EVALUATION_WORDS = {"eval", "evaluate", "evaluation", "validate", "validation", "val", "predict", "prediction"}
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Options:
     """What the user asked of one run, on the command line of `run` or in babysit.yaml."""
 
@@ -24,7 +25,7 @@ class Options:
     max_time: float | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Run:
     id: str = "run"
     name: str = "run"
@@ -131,7 +132,7 @@ class Run:
         return self.said_finished or self.job.exit_code == 0 or self.short_of_total is False
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Snapshot:
     version: int = SNAPSHOT_VERSION
     time: float = 0

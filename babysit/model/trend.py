@@ -1,13 +1,15 @@
 """What the course of a run tells, as opposed to its present state."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
+
+from babysit.model.frozen import frozen
 
 # `starting` lasts until progress is read, so a run whose log babysit cannot read never leaves it.
 Phase = Literal["starting", "training", "ending"]
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Slowdown:
     """A run's recent pace against its own early pace."""
 
@@ -21,7 +23,7 @@ class Slowdown:
     alongside: tuple[str, ...] = ()  # what else changed meanwhile, for people to read
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Growth:
     """Something that fills steadily: neither warm-up nor a saw-tooth."""
 
@@ -31,7 +33,7 @@ class Growth:
     watched_s: float  # how long it has been seen to grow
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Sweep:
     stored: bool | None = None  # a restarted sweep would find its trials again
     in_memory: bool = False
@@ -41,7 +43,7 @@ class Sweep:
     trial_s: float | None = None  # how long a complete trial typically takes
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Trends:
     """Durations leave out the time that the job was suspended or the machine asleep."""
 

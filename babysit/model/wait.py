@@ -1,16 +1,16 @@
 """What `wait` adds to a report."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from babysit.model.finding import Finding
+from babysit.model.frozen import frozen
 from babysit.model.report import Report
 
 Until = Literal["any", "problem", "end"]
 Reason = Literal["problem", "action", "end"]
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class WaitReport(Report):
     woke_for: Reason | None  # None: it timed out
     resolved: tuple[Finding, ...] = ()  # came and went since the last wait

@@ -1,17 +1,18 @@
 """Turns what changed about a run into events. An unchanged state gives none."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from babysit.model.codec import encode
+from babysit.model.frozen import frozen
 from babysit.model.record import Event, RunRecord
 from babysit.model.report import RunReport
 from babysit.report.data import finding_data
 from babysit.report.redact import clean_data
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Announced:
     """What the event log has said so far."""
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from babysit.model.codec import ShapeError, decode, encode
 from babysit.model.finding import SEVERITY_ORDER, Finding, Severity
+from babysit.model.frozen import frozen
 from babysit.model.plan import Action
 from babysit.model.record import Event
 from babysit.model.report import RunReport
@@ -18,7 +19,7 @@ _BY_HAND = ("restart", "stop")
 _FLICKER_S = 600
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Told:
     severity: Severity
     lines: tuple[int | None, ...] = ()  # of its evidence

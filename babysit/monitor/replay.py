@@ -19,6 +19,7 @@ from babysit.logs.decoding import BLOCK, blocks_of, encoding_of, open_log
 from babysit.logs.reader import LogReader, compile_patterns
 from babysit.model.errors import BabysitError
 from babysit.model.finding import Finding, Verdict
+from babysit.model.frozen import frozen
 from babysit.model.job import Job
 from babysit.model.log import Digest, Progress
 from babysit.model.snapshot import Run
@@ -32,7 +33,7 @@ _MOST_LOOKS = 2000
 _ERRORS_TRACED = 10  # of each rule in each attempt; a handled error comes and goes between two looks
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Moment:
     line: int
     event: Literal["fired", "resolved", "replaced"]
@@ -41,7 +42,7 @@ class Moment:
     exact: bool = True  # otherwise it happened at this line or before
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Replay:
     log: str
     lines: int

@@ -4,7 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from babysit.launch.infer import infer
 from babysit.logs.prefilter import Patterns
 from babysit.model.config import Config, RunConfig
 from babysit.model.errors import NoRunError
+from babysit.model.frozen import frozen
 from babysit.model.job import Found
 from babysit.model.log import Digest
 from babysit.model.record import RunRecord
@@ -29,7 +30,7 @@ _OUR_OWN_WORDS = (
 _SAME_RUN_S = 0.25  # a file that fell silent together with a run is another output of that run
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Target:
     id: str
     name: str

@@ -1,7 +1,8 @@
 """What is carried from one look at a run to the next, and the trends that it gives."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
+from babysit.model.frozen import frozen
 from babysit.model.snapshot import Run
 from babysit.model.trend import Trends
 from babysit.observe.trends.advance import Advance, advance_of, log_written, phase_of
@@ -17,7 +18,7 @@ _SAME_MOMENT_S = 1
 _UNREADABLE_AFTER_S = 600  # a job that has shown no progress for this long is taken to be past its start-up
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class History:
     began_at: float | None = None  # tells another run under the same name apart
     job_started_at: float | None = None  # tells a restart apart

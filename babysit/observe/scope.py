@@ -2,16 +2,16 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
 from babysit.config.project import CONFIG_NAMES
 from babysit.model.errors import BabysitError
+from babysit.model.frozen import frozen
 from babysit.state.store import FOLDER
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Scope:
     root: Path
     logs: tuple[Path, ...] = ()

@@ -8,13 +8,13 @@ import sys
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from typing import Any
 
 import psutil
 
+from babysit.model.frozen import frozen
 from babysit.model.log import Frame
 from babysit.probes.processes import with_roles
 from babysit.probes.timeout import TIMEOUT_S, Probe, ProbeTimeout
@@ -26,7 +26,7 @@ class StacksUnavailable(Exception):
     """Says why no stack could be taken."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Stack:
     pid: int
     rank: int | None = None

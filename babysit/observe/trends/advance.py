@@ -1,8 +1,8 @@
 """When training last advanced, and how long it has been known to pause."""
 
 import os
-from dataclasses import dataclass
 
+from babysit.model.frozen import frozen
 from babysit.model.snapshot import Run
 from babysit.model.trend import Phase
 from babysit.observe.logfiles import is_metric_name, modified
@@ -12,7 +12,7 @@ _LINES_AN_EPOCH = 4  # a log with no more than these is silent for whole epochs
 _START_TIME_ERROR_S = 2
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Advance:
     attempt: int
     count: int

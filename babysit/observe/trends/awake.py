@@ -2,8 +2,8 @@
 
 import os
 import time
-from dataclasses import dataclass
 
+from babysit.model.frozen import frozen
 from babysit.probes.clock import clock_offset
 
 _JUMP_S = 1
@@ -11,7 +11,7 @@ _CLOSE_WATCH_S = 6
 _FROZEN_S = 15
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Awake:
     time: float
     lost_s: float = 0  # how far the wall clock is ahead

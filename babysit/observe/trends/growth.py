@@ -1,9 +1,10 @@
 """Follows memory and disk use, and finds what fills steadily."""
 
 from bisect import bisect_left
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import pairwise
 
+from babysit.model.frozen import frozen
 from babysit.model.machine import Machine
 from babysit.model.trend import Growth
 from babysit.model.units import format_size
@@ -19,7 +20,7 @@ _LEAST_GROWTH_KIB = 1024
 _NOTABLE_GROWTH, _NOTABLE_KIB = 1.25, 64 << 10
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Track:
     """The least and the most KiB in use from each time on. Old readings are merged, and keep a saw-tooth's extremes."""
 
@@ -36,7 +37,7 @@ class Track:
         return Track(times=tuple(times), lows=tuple(lows), highs=tuple(highs))
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Usage:
     read_at: float | None = None
     began_at: float = 0  # the tracks' times count from here

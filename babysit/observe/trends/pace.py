@@ -1,9 +1,10 @@
 """How fast a run goes, by the log's own clock where it has one and by babysit's where it has not."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 from typing import Literal
 
+from babysit.model.frozen import frozen
 from babysit.model.snapshot import Run
 
 Unit = Literal["step", "epoch", "trial"]
@@ -14,7 +15,7 @@ _RECENT_MARKS = 16
 _ENOUGH_SAMPLES = 8
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Marks:
     """When each position was reached. They are spread evenly, so that early and late ones are equally noisy."""
 
@@ -44,7 +45,7 @@ class Marks:
         return [(end - self.times[0], (end - start) / (to - at)) for (start, at), (end, to) in pairwise(marks)]
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Pace:
     whole: Marks = Marks()  # of this attempt
     recent: Marks = Marks()

@@ -1,9 +1,10 @@
 """Whether a job that has stopped advancing is doing anything at all."""
 
 import time
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from pathlib import Path
 
+from babysit.model.frozen import frozen
 from babysit.model.machine import Activity
 from babysit.model.snapshot import Run
 from babysit.model.trend import Phase
@@ -27,7 +28,7 @@ _OVERDUE_S = 120
 _SLOW_START_S = 30
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class StackSamples:
     count: int = 0
     first_at: float = 0  # these times are by the monotonic clock
@@ -38,7 +39,7 @@ class StackSamples:
     gist: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Stillness:
     """One silence. It is forgotten when training advances."""
 
