@@ -12,6 +12,7 @@ from babysit.engine.expressions import MissingData, evaluate, render, require
 from babysit.engine.hits import standing_hit
 from babysit.model.finding import Finding, Severity
 from babysit.model.log import Evidence, Hit
+from babysit.model.patterns import TOO_SLOW, too_slow
 from babysit.model.rule import Rule
 from babysit.model.snapshot import Run
 
@@ -45,6 +46,8 @@ def patterns_of(rules: list[Rule]) -> dict[str, tuple[str, ...]]:
 
 def fire(rule: Rule, run: Run, now: float, refined: Firing | None = None) -> Iterator[Firing]:
     """`refined` is the firing of the rule that this one `refines`. Raises MissingData where it cannot be judged."""
+    if any(TOO_SLOW in found.groups for key, found in run.attempt.hits.items() if key.partition("/")[0] == rule.id):
+        raise too_slow()
     hit = refined.hit if refined else standing_hit(rule, run)
     if rule.match and hit is None and not rule.or_when:
         return

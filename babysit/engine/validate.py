@@ -13,6 +13,7 @@ from babysit.engine.expressions import SANDBOX
 from babysit.model.codec import KeyPath
 from babysit.model.errors import suggest
 from babysit.model.finding import Finding
+from babysit.model.patterns import limit_time_of
 from babysit.model.playbook import Playbook, Step
 from babysit.model.rule import Rule
 from babysit.model.snapshot import Run
@@ -29,9 +30,19 @@ def validate(project: Project, *, bundled_too: bool = False) -> None:
     for rule_id, document in project.rule_files.items():
         if bundled_too or document.path in project.own_files:
             _validate_rule(project, project.rules[rule_id], document)
+        if document.path in project.own_files:
+            for text in _possible_patterns(project.rules[rule_id]):
+                limit_time_of(text)
     for playbook_id, document in project.playbook_files.items():
         if bundled_too or document.path in project.own_files:
             _validate_playbook(project, project.playbooks[playbook_id], document)
+
+
+def _possible_patterns(rule: Rule) -> Iterator[str]:
+    yield from (*rule.match, *rule.unless, *(pattern for clue in rule.clues.values() for pattern in clue))
+    for source in (*map(_as_template, rule.expressions.values()), rule.message, rule.advice or ""):
+        yield from (str(constant.value) for constant in SANDBOX.parse(source).find_all(nodes.Const))
+    yield from map(str, rule.params.values())
 
 
 def _validate_rule(project: Project, rule: Rule, document: Document) -> None:

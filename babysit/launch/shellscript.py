@@ -9,6 +9,7 @@ from pathlib import Path
 
 from babysit.launch.shellvalues import UNKNOWN, Scope, Value, plain, text_of
 from babysit.launch.shellwords import ShellSyntaxError, Token, tokenize
+from babysit.model.frozen import frozen
 
 _LARGEST_SCRIPT = 200_000
 _OPENS = {"if": "if", "case": "case", "for": "loop", "while": "loop", "until": "loop", "select": "loop", "{": "group"}
@@ -26,7 +27,7 @@ class Word:
         return text_of(self.chars)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Command:
     words: tuple[Word, ...]
     cwd: str

@@ -1,17 +1,18 @@
 """How a job is started, which job it is, and how it is doing, for any back end."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
 
 from babysit.model.errors import BabysitError
+from babysit.model.frozen import frozen
 
 
 class SchedulerUnreachable(BabysitError):
     """Says nothing about any job. Asking again later may work."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Launch:
     """Holds the environment, so it is stored only inside .babysit/ and is never part of a snapshot."""
 
@@ -30,21 +31,21 @@ class Launch:
     replaces: tuple[str, ...] = ()  # the scheduler's jobs that it ran as so far
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class ProcessId:
     pid: int
     started: float  # tells a reused pid apart; its unit depends on the platform
     helper: bool = False  # a loader worker or the like: does not keep the job alive
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Host:
     name: str = ""
     boot: str = ""
     pid_namespace: str = ""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Queued:
     """What Slurm last said of a job. Kept, because Slurm forgets a job minutes after it ends."""
 
@@ -80,7 +81,7 @@ def allocation_in(env: Mapping[str, str]) -> Queued | None:
     )
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Handle:
     """Names one launch of a job."""
 
@@ -98,7 +99,7 @@ class Handle:
     followers: tuple[str, ...] = ()  # copies of that job that were queued to start after it
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Found:
     """A job that a back end came across."""
 
@@ -107,7 +108,7 @@ class Found:
     other_logs: tuple[str, ...] = ()  # further files that it writes to, which may be its real log
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Job:
     state: Literal["pending", "alive", "suspended", "gone", "unknown"] = "unknown"
     reason: str | None = None  # why it is pending or unknown, or the scheduler's word for its end

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from babysit.alerts.patrol import Patrol, Sighting
+from babysit.model.frozen import frozen
 from babysit.model.report import RunReport
 from babysit.monitor.loop import PROOF_WAIT_S, Monitor
 
@@ -17,7 +18,7 @@ T = TypeVar("T")
 _LEAVING_PATIENCE_S = 5
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Row:
     """One run, as of one look."""
 

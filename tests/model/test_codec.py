@@ -10,7 +10,7 @@ from babysit.model.snapshot import Run, Snapshot
 
 numbers = some.lists(some.floats(), max_size=4).map(tuple)
 evidence = some.builds(Evidence, text=some.text(), line=some.none() | some.integers())
-series = some.builds(Series, values=numbers, best=some.none() | some.floats(), latest=evidence)
+series = some.builds(Series, name=some.text(), values=numbers, best=some.none() | some.floats(), latest=evidence)
 hits = some.builds(Hit, evidence=evidence, groups=some.dictionaries(some.text(), some.none() | some.text(), max_size=2))
 runs = some.builds(
     Run,
@@ -21,7 +21,8 @@ runs = some.builds(
         series=some.dictionaries(some.text(), series, max_size=2),
         hits=some.dictionaries(some.text(), hits, max_size=2),
     ),
-    checkpoints=some.none() | some.tuples(some.builds(Checkpoint, contents=some.builds(Contents, lrs=numbers))),
+    checkpoints=some.none()
+    | some.tuples(some.builds(Checkpoint, path=some.text(), contents=some.builds(Contents, lrs=numbers))),
 )
 
 
