@@ -9,6 +9,7 @@ from ahocorasick_rs import BytesAhoCorasick
 
 from babysit.logs.layout import Layout
 from babysit.logs.literals import Needs, are_met, key_words, letters_of, required_letters
+from babysit.model.patterns import TOO_SLOW, Pattern, compiled
 
 _MOST_REMEMBERED = 5000
 _LONGEST_REMEMBERED = 1000
@@ -21,8 +22,8 @@ class Entry:
         self.anchored = "^" in source.replace("[^", "")
 
     @cached_property
-    def regex(self) -> re.Pattern[str]:
-        return re.compile(self.source)
+    def regex(self) -> Pattern:
+        return compiled(self.source)
 
     @cached_property
     def needs(self) -> Needs:
@@ -32,10 +33,18 @@ class Entry:
     def tells_digits_apart(self) -> bool:
         return bool(re.search(r"\d|\(\?P=", re.sub(r"\{[\d,]+\}|0-9|<\w+>", "", self.source)))
 
+    def search(self, line: str, pieces: Sequence[tuple[str, Layout]]) -> re.Match[str] | None:
+        match = self.regex.search(line)
+        # A pattern that opens by ruling something out must see the whole line.
+        if not match and self.anchored and "^(?!" not in self.source:
+            messages = (text[start:] for text, layout in pieces for start in layout.prefix.starts)
+            return next(filter(None, map(self.regex.search, messages)), None)
+        return match
+
     def may_match_within(self, lines: str) -> bool:
         """One search over many lines. Looking around and anchors mean something else there, so it cannot tell."""
         looks_around = any(sign in self.source for sign in ("(?!", "(?<!", "$", "\\A", "\\Z"))
-        return self.anchored or looks_around or bool(self.regex.search(lines))
+        return self.anchored or looks_around or not isinstance(self.regex, re.Pattern) or bool(self.regex.search(lines))
 
 
 Candidates = tuple[Entry, ...]
@@ -82,11 +91,9 @@ class Patterns:
         for entry in candidates:
             if entry.key in found:
                 continue
-            match = entry.regex.search(line)
-            # A pattern that opens by ruling something out must see the whole line.
-            if not match and entry.anchored and "^(?!" not in entry.source:
-                messages = (text[start:] for text, layout in pieces for start in layout.prefix.starts)
-                match = next(filter(None, map(entry.regex.search, messages)), None)
-            if match:
-                found[entry.key] = match.groupdict()
+            try:
+                if match := entry.search(line, pieces):
+                    found[entry.key] = match.groupdict()
+            except TimeoutError:
+                found[entry.key] = {TOO_SLOW: None}
         return found

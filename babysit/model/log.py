@@ -1,8 +1,10 @@
 """What was read from a run's logs and metric files."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal
+
+from babysit.model.frozen import frozen
 
 Role = Literal["train_loss", "eval_loss", "metric", "lr", "grad_norm", "loss_scale", "other"]
 
@@ -10,14 +12,14 @@ Role = Literal["train_loss", "eval_loss", "metric", "lr", "grad_norm", "loss_sca
 ATTEMPT_MARKER = "=== babysit: launch"
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Evidence:
     file: str = ""
     line: int | None = None
     text: str = ""
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Progress:
     epoch: float | None = None
     max_epochs: float | None = None
@@ -26,7 +28,7 @@ class Progress:
     eta_s: float | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Series:
     """One quantity over one attempt. The columns are parallel; old points are thinned, recent ones are all there."""
 
@@ -53,7 +55,7 @@ class Series:
         return next((at for at, value in enumerate(reversed(self.values)) if math.isfinite(value)), len(self.values))
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Hit:
     """The latest match of a pattern in an attempt."""
 
@@ -68,7 +70,7 @@ class Hit:
     step: int | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Frame:
     file: str
     line: int
@@ -82,7 +84,7 @@ class Frame:
         return not any(part in self.file for part in library + generated)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Traceback:
     exception: str
     message: str = ""
@@ -98,7 +100,7 @@ class Traceback:
         return next((frame for frame in reversed(self.frames) if frame.is_users), None)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Attempt:
     """One stretch of a log: a launch, a restart, an appended run or a sweep trial."""
 
@@ -128,7 +130,7 @@ class Attempt:
         return [series for series in self.series.values() if series.role == role]
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class EarlierAttempt:
     number: int
     first_line: int
@@ -139,7 +141,7 @@ class EarlierAttempt:
     markers: dict[str, Hit] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Trial:
     """One finished trial of a sweep (Optuna, a W&B agent)."""
 
@@ -149,7 +151,7 @@ class Trial:
     evidence: Evidence = Evidence()
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen
 class Digest:
     attempt: Attempt = field(default_factory=Attempt)
     earlier: tuple[EarlierAttempt, ...] = ()

@@ -129,3 +129,10 @@ def test_an_endless_message_still_fires(tmp_path):
     endless = "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}"
     project = load(tmp_path, rule=f"id: mine\nseverity: warning\nwhen: true\nmessage: '{endless}'")
     assert "ran for more than" in verdict(project, "step 1 loss 1\n").findings[0].message
+
+
+def test_a_regex_that_backtracks_costs_only_its_own_rule(tmp_path):
+    project = load(tmp_path, rule=RULE + "match: 'batch (a|aa)+$'")
+    result = verdict(project, f"batch {'a' * 80}!\n" * 50 + "step 1 loss nan\nstep 2 loss nan\n")
+    assert [finding.rule for finding in result.findings] == ["loss-nan"]
+    assert ["backtracks" in skipped.reason for skipped in result.skipped if skipped.broken] == [True]
