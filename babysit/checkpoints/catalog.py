@@ -9,7 +9,7 @@ from babysit.checkpoints.find import describe
 from babysit.model.checkpoint import Checkpoint, Contents
 from babysit.model.log import Attempt
 
-MOST_LISTED = 50
+MOST_LISTED = 200
 _MOST_INSPECTED = 4  # the newest; the others are inspected if a repair considers them
 _SCAN_BUDGET = 256 << 20  # bytes a look; larger checkpoints are scanned when they are kept or chosen
 _WRITING_S = 120

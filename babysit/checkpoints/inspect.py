@@ -102,6 +102,7 @@ def _inspect_folder(folder: Path, deep: bool) -> Contents:
         problem=worst.problem and f"{name}: {worst.problem}",
         step=state.step if state.step is not None else int(number[1]) if number else None,
         epoch=state.epoch,
+        optimizer_only=False,
         batch_size=state.batch_size,
         resumable=optimizer.resumable or (True if (folder / ".metadata").exists() else None),
     )

@@ -35,6 +35,7 @@ def kept_copies(shelf: Path) -> list[Checkpoint]:
 def worth_keeping(checkpoints: Iterable[Checkpoint]) -> Checkpoint | None:
     """The newest that training could go on from."""
     usable = [entry for entry in checkpoints if entry.contents.health in ("sound", "unchecked")]
+    usable = [entry for entry in usable if not entry.contents.optimizer_only]
     return max(
         usable,
         key=lambda entry: (entry.contents.resumable is not False, not entry.is_best, entry.modified),

@@ -114,7 +114,12 @@ def _contents(root: Any, archive: zipfile.ZipFile | None) -> Contents:
         for key in ("lr", "initial_lr")
     )
     return Contents(
-        step=step, epoch=epoch, resumable=bool(groups) or (None if step or epoch else False), lrs=lrs, base_lrs=base_lrs
+        step=step,
+        epoch=epoch,
+        resumable=bool(groups) or (None if step or epoch else False),
+        optimizer_only=isinstance(root, dict) and "param_groups" in root,
+        lrs=lrs,
+        base_lrs=base_lrs,
     )
 
 

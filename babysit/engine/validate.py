@@ -97,6 +97,7 @@ def _step_templates(step: Step) -> Iterator[str]:
     yield step.set_env.value if step.set_env else ""
     yield step.notify.message if step.notify else ""
     yield step.note.text if step.note else ""
+    yield step.hold.reason if step.hold else ""
     yield step.refuse.reason if step.refuse else ""
     yield from step.run_command.argv if step.run_command else ()
 

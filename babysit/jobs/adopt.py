@@ -11,7 +11,7 @@ import psutil
 
 from babysit.jobs.backend import Search
 from babysit.jobs.identity import LAUNCH_VARIABLE, identify, started_at, this_host
-from babysit.jobs.processes import SHELLS, is_helper, is_mine, launch_of, output_file, written_files
+from babysit.jobs.processes import SHELLS, is_helper, is_mine, launch_of, output_file, own_logs
 from babysit.model.errors import BabysitError
 from babysit.model.job import Found, Handle
 
@@ -20,7 +20,6 @@ _PLUMBING = SHELLS | {"tee", "cat", "grep", "sed", "awk", "ts", "tail", "less", 
 _SYSTEM_FOLDERS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin")
 _RUNNER = re.compile(r"(?i)python|pypy|rscript|julia|java|lua|uv$|mpi|orterun|srun|singularity|apptainer|docker|podman")
 _SETTLED_S = 10  # a younger process may yet change its folder or become another program
-_TEXT_LOG = re.compile(r".*\.(log|txt|out|err)")
 
 
 def find_jobs(search: Search, strangers: set[int]) -> list[Found]:
@@ -98,7 +97,7 @@ def _describe(process: psutil.Process, ourselves: set[int]) -> Found:
             launch_id=launch.env.get(LAUNCH_VARIABLE),
         ),
         launch=launch,
-        other_logs=tuple(file for file in written_files(process) if _TEXT_LOG.fullmatch(file) and "wandb" not in file),
+        other_logs=tuple(own_logs([process.pid])),
     )
 
 

@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,6 +16,7 @@ SHELLS = frozenset({"sh", "bash", "zsh", "dash", "ksh", "fish"})
 _HELPER = re.compile(
     r"multiprocessing\.(resource_tracker|forkserver)|wandb-core|wandb.service|compile_worker|torch_shm"
 )
+_TEXT_LOG = re.compile(r".*(\.(log|out|err)|(log|train|output|progress)[^/]*\.txt)")
 _HELPER_NAMES = frozenset({"pt_data_worker", "tee", "sleep"})
 
 
@@ -79,6 +80,19 @@ def written_files(process: psutil.Process) -> list[str]:
     with suppress(OSError, psutil.Error):
         return [file.path for file in process.open_files() if file.fd > 2 and getattr(file, "mode", "w") != "r"]
     return []
+
+
+def own_logs(pids: Iterable[int]) -> dict[str, bool]:
+    """The text logs that processes write to, and whether each is appended to."""
+    logs = {}
+    for pid in pids:
+        with suppress(OSError, psutil.Error):
+            for file in psutil.Process(pid).open_files():
+                mode = getattr(file, "mode", "a")
+                named_so = _TEXT_LOG.fullmatch(file.path) and "wandb" not in file.path
+                if mode != "r" and (named_so or file.fd in (1, 2)):
+                    logs[file.path] = mode.startswith("a")
+    return logs
 
 
 def launch_of(process: psutil.Process, log: str, error_log: str | None) -> Launch:

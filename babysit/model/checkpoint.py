@@ -15,6 +15,7 @@ class Contents:
     step: int | None = None
     epoch: float | None = None
     resumable: bool | None = None  # holds optimizer state
+    optimizer_only: bool = False  # and its weights are in another file
     lrs: tuple[float, ...] = ()  # of each parameter group, as it stands
     base_lrs: tuple[float, ...] = ()  # that the schedule multiplies
     batch_size: int | None = None

@@ -60,6 +60,7 @@ class Plan:
     steps: tuple[Step, ...] = ()  # only those that act, with their templates filled in
     launch: Launch | None = None
     rollback: Rollback | None = None
+    optimizer: Rollback | None = None  # where that is saved apart from the weights
     set_aside_after: float | None = None  # checkpoints written later are moved out of the script's sight
     by_hand: bool = False
     edited: tuple[str, ...] = ()  # code that somebody changed since the last launch
@@ -69,3 +70,7 @@ class Plan:
     delay_s: float = 0
     baseline: Baseline = Baseline()
     notes: tuple[str, ...] = ()
+
+    @property
+    def deliveries(self) -> list[Rollback]:
+        return [back for back in (self.rollback, self.optimizer) if back]

@@ -92,6 +92,7 @@ class Step:
 
     when: str | None = None
     refuse: Refuse | None = None
+    hold: Refuse | None = None
     note: Note | None = None
     pick_checkpoint: PickCheckpoint | None = None
     scale_knob: ScaleKnob | None = None

@@ -45,6 +45,7 @@ class RunRecord:
     code: dict[str, str] = field(default_factory=dict)  # path -> digest at launch
     git: str | None = None
     changes: Changes = field(default_factory=dict)
+    ineffective: tuple[str, ...] = ()  # knobs whose change the job was seen to ignore
     restarts: int = 0  # since the best position was last passed
     best_position: tuple[float, float] = (-1, -1)  # step, epoch
     lr_scales: tuple[tuple[float, float], ...] = ()  # from when on the rate was what multiple of the original

@@ -26,6 +26,7 @@ from babysit.state.silences import silenced_rules
 Act = Callable[[Case], None]
 
 _SAVE_INTERVAL_S = 30
+_START_UP_S = 60
 
 
 class Watcher:
@@ -101,6 +102,8 @@ class Watcher:
         then, signs, entry = self._last
         options = entry.run.options
         limits = [limit / 8 for limit in (options.stall_after, options.max_time) if limit]
+        if entry.verdict.state == "starting" and now - (entry.run.job.started_at or 0) < _START_UP_S:
+            limits.append(1)  # it may open a log of its own
         return 0 <= now - then < min([MACHINE_INTERVAL_S, *limits]) and signs == self._signs()
 
     def close(self) -> None:

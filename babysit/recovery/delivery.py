@@ -11,7 +11,14 @@ from babysit.recovery.case import Case
 
 
 def delivery_of(
-    case: Case, source: Checkpoint, plan_id: str, lr_scale: float, batch: float | str | None, *, rolls_back: bool
+    case: Case,
+    source: Checkpoint,
+    plan_id: str,
+    lr_scale: float,
+    batch: float | str | None,
+    *,
+    rolls_back: bool,
+    in_place: bool = False,
 ) -> Rollback:
     """`lr_scale` is the wanted rate as a multiple of the run's original one; `batch` is the changed size, if any."""
     run, contents = case.run, source.contents
@@ -23,13 +30,13 @@ def delivery_of(
     patched = batch_size is not None or (factor != 1 and (bool(contents.lrs) or contents.resumable is not False))
     on_disk = version_of(source) in map(version_of, run.checkpoints or ())
     by_name = run.recipe.resume.names_checkpoint
-    path = source.origin if by_name else rollback.fixed_path(source, run)
+    path = source.origin if by_name or contents.optimizer_only else rollback.fixed_path(source, run)
     exact = patched or not on_disk or path != source.origin or (rolls_back and run.job.live)
     # Stopping a live job may catch it overwriting the very checkpoint that was chosen.
     staged = str(case.folder.scratch(plan_id) / Path(source.origin).name) if exact or run.job.live else None
     return Rollback(
         source=source,
-        resume_path=staged if staged and exact and by_name and not run.recipe.resume.in_place else path,
+        resume_path=staged if staged and exact and by_name and not (in_place or run.recipe.resume.in_place) else path,
         staged=staged,
         lr_factor=factor,
         batch_size=batch_size,

@@ -1,20 +1,29 @@
 """The safety promises that decide whether a job may be started again. Each raises Refusal."""
 
+import os
+import re
 import shutil
+from fnmatch import fnmatch
 from pathlib import Path
 
 from babysit.jobs.backend import Search
+from babysit.launch.infer import infer
+from babysit.model.checkpoint import Checkpoint
+from babysit.model.config import RunConfig
 from babysit.model.errors import Refusal
 from babysit.model.job import Launch
 from babysit.model.plan import Changes, Plan
+from babysit.model.record import RunRecord
 from babysit.model.snapshot import Run
 from babysit.model.units import format_size
 from babysit.observe.code import changed_files
 from babysit.observe.discover import is_job_of
+from babysit.observe.logfiles import modified
 from babysit.observe.look import STOPPED_FOR_REPAIR
 from babysit.recovery.case import Case
 
 DEFAULT_MAX_RESTARTS = 3
+_KNOB_IN_PATH = r"(?i)(?<![a-z])(lr|learning_rate|bs|batch_size|batch)[-_=]?(\d+(?:\.\d+)?(?:e-?\d+)?)"
 _PERMISSION_FOR = {"lr": "lr", "batch_size": "batch", "grad_accum": "batch", "eval_batch_size": "batch"}
 
 
@@ -57,6 +66,8 @@ def require_automatic_restart(case: Case, changes: Changes) -> None:
     for needed in ("restart", *(_PERMISSION_FOR[knob] for knob in changes if knob in _PERMISSION_FOR)):
         if needed not in allowed:
             raise Refusal(f"`{needed}` is not in this run's `allow` list in babysit.yaml")
+    for knob in set(changes).intersection(case.record.ineffective):
+        raise Refusal(f"the script overrides {knob}: the last change to it did not take effect")
     limits = (case.record.options.max_restarts, case.config.max_restarts, DEFAULT_MAX_RESTARTS)
     budget = next(limit for limit in limits if limit is not None)
     if restarts_without_progress(case) >= budget:
@@ -66,6 +77,42 @@ def require_automatic_restart(case: Case, changes: Changes) -> None:
             f"{', '.join(Path(file).name for file in changed)} changed since the launch. Run `babysit restart` to "
             "resume with the new code, or add `changed-code` to this run's `allow` list"
         )
+
+
+def require_same_folder(run: Run, checkpoint: Checkpoint, changes: Changes) -> None:
+    """A script that names its folder after a knob, and is not told where to resume from, would look in a new one."""
+    if run.recipe.resume is None or any("{{" in word for word in run.recipe.resume.words):
+        return
+    place = os.path.relpath(checkpoint.origin, run.cwd)
+    given = any(word.rpartition("=")[2].strip("./") in (place, os.path.dirname(place)) for word in run.command[1:])
+    for name, number in () if given else re.findall(_KNOB_IN_PATH, place):
+        knob = "lr" if name.lower().startswith("l") else "batch_size"
+        if knob in changes and changes[knob][0] == float(number):
+            raise Refusal(f"{place} is named after {knob}, so with another value the script would not find it")
+
+
+def require_not_anothers(case: Case, checkpoint: Checkpoint) -> None:
+    """Another run that was at work at the time, and saves under the same names, may have written it."""
+    run, origin = case.run, checkpoint.origin
+    if case.config.checkpoints or (run.run_dir and Path(origin).is_relative_to(run.run_dir)):
+        return
+    for other in case.folder.store.records():
+        if other.id == run.id or other.launch is None or (other.began_at or 0) > checkpoint.modified:
+            continue
+        patterns = infer(other.launch, RunConfig()).checkpoint_files if _was_at_work(case, other) else ()
+        if any(fnmatch(origin, pattern) and pattern in run.recipe.checkpoint_files for pattern in patterns):
+            named = any(word in Path(origin).parent.name for word in set(run.command[1:]) - set(other.launch.argv))
+            if not named:
+                raise Refusal(
+                    f"run {other.name} saves under the same names, so {Path(origin).name} may be its checkpoint. "
+                    f"Add `runs: {{{run.name}: {{checkpoints: PATTERN}}}}` to babysit.yaml"
+                )
+
+
+def _was_at_work(case: Case, other: RunRecord) -> bool:
+    if (modified(other.log) or 0) >= (case.record.began_at or 0):
+        return True
+    return other.handle is not None and case.backends[other.handle.backend].status(other.handle)[0].live
 
 
 def require_launchable(case: Case, plan: Plan) -> None:

@@ -139,14 +139,20 @@ class Stepper:
 
     def _staged(self, plan: Plan) -> bool:
         """A large copy goes on in the background, so that it holds up no other run."""
-        if plan.rollback is None or plan.rollback.staged is None:
+        if not any(back.staged for back in plan.deliveries):
             return True
         if plan.id not in self._staging:
-            self._staging[plan.id] = self._copier.submit(_stage, plan.rollback)
+            self._staging[plan.id] = self._copier.submit(_stage_all, plan)
         if not wait([self._staging[plan.id]], timeout=_STAGING_PATIENCE_S).done:
             return False
         self._staging.pop(plan.id).result()
         return True
+
+
+def _stage_all(plan: Plan) -> None:
+    for back in plan.deliveries:
+        if back.staged:
+            _stage(back)
 
 
 def _stage(back: Rollback) -> None:
@@ -170,6 +176,9 @@ def _verify(case: Case, journal: Journal, step: Step) -> str | None:
     proof = prove(plan, step.verify, case.run, case.verdict, launched_at, case.now)
     if proof.outcome == "pending":
         return proof.reason
+    if proof.ineffective:
+        changes = {knob: change for knob, change in case.record.changes.items() if knob not in proof.ineffective}
+        case.update(ineffective=(*case.record.ineffective, *proof.ineffective), changes=changes)
     if proof.outcome == "failed" and not proof.started_over:
         raise steps.StepFailed(proof.reason)
     actions = case.with_action(replace(action, outcome=proof.outcome, reason=proof.reason))

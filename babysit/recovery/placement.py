@@ -1,36 +1,46 @@
 """Arranges the files so that the stopped job resumes from the chosen checkpoint. Nothing of the user's is deleted."""
 
 import os
+import re
 import shutil
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
-from babysit.checkpoints.find import describe, find_checkpoints
+from babysit.checkpoints.catalog import examined
+from babysit.checkpoints.find import describe
 from babysit.checkpoints.inspect import inspect
 from babysit.checkpoints.keep import discard, kept_copies
 from babysit.checkpoints.stage import stage
 from babysit.model.checkpoint import Checkpoint
+from babysit.model.log import ATTEMPT_MARKER
 from babysit.model.plan import Plan
+from babysit.observe.logfiles import is_metric_name
 from babysit.recovery.case import Case
+from babysit.state.files import write_atomically
+
+_LONGEST_POINTER = 1024
 
 
 def place(case: Case, plan: Plan) -> None:
-    """Safe to repeat until the job has been started."""
-    back = plan.rollback
-    for checkpoint in _written_since(case, back.source.modified if back else 0):
-        if back and checkpoint.path == back.resume_path:
-            continue
-        later = plan.set_aside_after is not None and not checkpoint.is_best
-        if later or inspect(Path(checkpoint.path)).health in ("empty", "corrupt", "nonfinite"):
-            _set_aside(case, plan, Path(checkpoint.path))
+    """`case.run` was seen after the job had ended. Safe to repeat until the job has been started."""
+    chosen = {back.resume_path for back in plan.deliveries}
+    since = max([(case.record.began_at or 0) - 2, *(back.source.modified for back in plan.deliveries)])
+    for checkpoint in case.run.checkpoints or ():
+        if checkpoint.modified > since and checkpoint.path not in chosen and os.path.lexists(checkpoint.path):
+            later = plan.set_aside_after is not None and not checkpoint.is_best
+            if later or examined(checkpoint, deep=True).contents.health in ("empty", "corrupt", "nonfinite"):
+                _redirect_pointers(case, plan, Path(checkpoint.path))
+                _set_aside(case, plan, Path(checkpoint.path))
     for copy in kept_copies(case.folder.kept):
         if plan.set_aside_after is not None and copy.modified > plan.set_aside_after:
             discard(copy)
-    if back and back.staged and back.staged != back.resume_path:
+    for back in plan.deliveries:
         target = Path(back.resume_path)
-        if back.exact or not target.exists() or inspect(target).problem:
-            _swap_in(case, plan, Path(back.staged), target)
+        if back.staged not in (None, back.resume_path) and (
+            back.exact or not target.exists() or inspect(target).problem
+        ):
+            _swap_in(case, plan, Path(back.staged or ""), target)
     for path, text in plan.launch.files.items() if plan.launch else ():
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         Path(path).write_text(text, encoding="utf-8", errors="surrogateescape")
@@ -39,11 +49,14 @@ def place(case: Case, plan: Plan) -> None:
 
 def files_touched(case: Case, plan: Plan) -> list[str]:
     """What a repair copied and moved, in words."""
-    back = plan.rollback
     entries = [f"{path}: an edited copy" for path in (plan.launch.files if plan.launch else ()) if plan.id in path]
     entries += [f"{path}: edited since the failed launch, not by babysit" for path in plan.edited]
-    if back and back.staged:
-        patch = f", with the learning rate multiplied by {back.lr_factor:.4g}" if back.lr_factor != 1 else ""
+    for back in (back for back in plan.deliveries if back.staged):
+        patch = (
+            f", with the learning rate multiplied by {back.lr_factor:.4g}"
+            if back.lr_factor != 1 and back.source.contents.lrs
+            else ""
+        )
         entries.append(f"{back.resume_path if back.exact else back.staged}: a copy of {back.source.origin}{patch}")
     for folder in {_aside_folder(case, plan, Path(entry.path)) for entry in case.run.checkpoints or ()} | {
         _inside(case, plan)
@@ -68,20 +81,23 @@ def resumed_copy(case: Case, plan: Plan) -> Checkpoint | None:
     return replace(staged, modified=modified, contents=contents, copy_of=back.source.origin)
 
 
-def _written_since(case: Case, time: float) -> list[Checkpoint]:
-    """Looks again, because the job may have saved more while it was being stopped."""
-    known = [
-        entry for entry in case.run.checkpoints or () if not Path(entry.path).is_relative_to(case.folder.store.path)
-    ]
-    # The checkpoint that the user's command resumes from may lie in the folder of another run.
-    known = [
-        entry
-        for entry in known
-        if entry.path != case.run.recipe.resumes_from or entry.modified >= (case.record.began_at or 0)
-    ]
-    since = max(time, (case.record.began_at or 0) - 2)
-    found = find_checkpoints({str(Path(entry.path).parent) for entry in known}, depth=0)
-    return [entry for entry in found if entry.modified > since]
+def _redirect_pointers(case: Case, plan: Plan, leaving: Path) -> None:
+    """detectron2, DeepSpeed, Megatron and others name their latest checkpoint in a small file beside it."""
+    if plan.rollback is None:
+        return
+    names = [leaving.name, Path(plan.rollback.source.origin).name]
+    numbers = ["".join(re.findall(r"\d+", name)[-1:]).lstrip("0") for name in names]
+    for pointer in leaving.parent.glob("[Ll][Aa]*"):
+        if (
+            re.match(r"(?i)la(te)?st", pointer.name)
+            and pointer.is_file()
+            and 0 < pointer.stat().st_size < _LONGEST_POINTER
+        ):
+            text = pointer.read_text(errors="surrogateescape")
+            old, new = numbers if text.strip() == numbers[0] else names
+            if old and new and text.strip().rstrip("/").rpartition("/")[2] == old:
+                _set_aside(case, plan, pointer, keep=True)
+                write_atomically(pointer, new.join(text.rsplit(old, 1)))
 
 
 def _inside(case: Case, plan: Plan) -> Path:
@@ -95,11 +111,13 @@ def _aside_folder(case: Case, plan: Plan, path: Path) -> Path:
     return path.parent / ".set-aside" / plan.id
 
 
-def _set_aside(case: Case, plan: Plan, path: Path) -> None:
+def _set_aside(case: Case, plan: Plan, path: Path, *, keep: bool = False) -> None:
     folder = _aside_folder(case, plan, path)
     folder.mkdir(parents=True, exist_ok=True)
     names = (path.name if number == 0 else f"{number}-{path.name}" for number in count())
-    shutil.move(path, next(folder / name for name in names if not os.path.lexists(folder / name)))
+    (shutil.copy2 if keep else shutil.move)(
+        path, next(folder / name for name in names if not os.path.lexists(folder / name))
+    )
 
 
 def _swap_in(case: Case, plan: Plan, staged: Path, target: Path) -> None:
@@ -111,3 +129,16 @@ def _swap_in(case: Case, plan: Plan, staged: Path, target: Path) -> None:
     if os.path.lexists(target):
         _set_aside(case, plan, target)
     os.rename(incoming, target)
+
+
+def mark_logs(case: Case, plan: Plan) -> None:
+    """The job's output gets its marker as it starts. The logs that the script opens itself need one too."""
+    outputs = (plan.launch.log, plan.launch.error_log) if plan.launch else ()
+    for log in (case.record.log, *case.record.other_logs):
+        if log not in outputs and os.path.isfile(log) and not is_metric_name(os.path.basename(log)):
+            append_marker(log, plan.id)
+
+
+def append_marker(log: str, launch_id: str) -> None:
+    with open(log, "a") as file:
+        file.write(f"\n{ATTEMPT_MARKER} {launch_id} ===\n")

@@ -28,6 +28,10 @@ FIRST_BACK_OFF_S = 5
 _HIGH_OPEN_FILES_LIMIT = 1 << 20
 
 
+class TooEarly(Exception):
+    """The playbook wants to see more before it acts."""
+
+
 class Planner:
     def __init__(
         self, case: Case, playbook: Playbook, finding: Finding | None, *, by_hand: bool = False, afresh: bool = False
@@ -42,6 +46,7 @@ class Planner:
         self._names = expression_names(case, playbook, finding)
         self._which = "latest"
         self._source: Checkpoint | None = None
+        self._optimizer: Checkpoint | None = None
         self._picked = False
         self._adjust = Adjustments(case)
         self._notes: list[str] = []
@@ -64,6 +69,8 @@ class Planner:
         """Applies a step that only shapes the plan; returns one that acts, with its templates filled in."""
         if step.refuse:
             raise Refusal(" ".join(render(step.refuse.reason, self._names).split()))
+        if step.hold:
+            raise TooEarly(" ".join(render(step.hold.reason, self._names).split()))
         if step.note:
             self._notes.append(" ".join(render(step.note.text, self._names).split()))
         elif step.pick_checkpoint:
@@ -101,7 +108,12 @@ class Planner:
         while chosen := rollback.choose(which, candidates, run, tried=record.resumed_from if unhelpful else None):
             candidates[candidates.index(chosen)] = scanned = examined(chosen, deep=True)
             if scanned.contents.health in ("sound", "unchecked"):
-                self._source = self._adjust.source = scanned
+                guards.require_not_anothers(self._case, scanned)
+                self._source, self._optimizer = (
+                    scanned,
+                    None if scanned.contents.resumable else rollback.optimizer_beside(scanned, candidates),
+                )
+                self._adjust.source = self._optimizer or scanned
                 break
         if self._source is None and "from-scratch" not in self._case.config.allow:
             if run.attempt.advances:
@@ -128,11 +140,18 @@ class Planner:
             raise Refusal(f"the job is still running, and playbook {plan.playbook} has no `stop` step")
         launch = guards.known_launch(case)
         guards.require_no_twin(case, launch)
+        if self._source:
+            guards.require_same_folder(run, self._source, self._adjust.changes)
         scale = lr_scale_at(case, math.inf) * self._adjust.lr_factor
         batch = self._adjust.knobs.get("batch_size", case.record.changes.get("batch_size", (None, None))[1])
-        back = None
-        if self._source:
-            back = delivery_of(case, self._source, plan.id, scale, batch, rolls_back=self._which != "latest")
+        back, optimizer = (
+            delivery_of(
+                case, file, plan.id, scale, batch, rolls_back=self._which != "latest", in_place=bool(self._optimizer)
+            )
+            if file
+            else None
+            for file in (self._source, self._optimizer)
+        )
         if case.record.git and (git := git_state(launch.cwd)) != case.record.git:
             self._notes.append(f"the git checkout changed since the launch ({case.record.git} -> {git})")
         restarts = 0 if self._by_hand else guards.restarts_without_progress(case)
@@ -141,7 +160,10 @@ class Planner:
             plan,
             launch=self._next_launch(launch, plan, back),
             rollback=back,
-            set_aside_after=(self._source.modified if self._source else 0) if rolls_back else None,
+            optimizer=optimizer,
+            set_aside_after=max((file.modified for file in (self._source, self._optimizer) if file), default=0)
+            if rolls_back
+            else None,
             changes=self._adjust.changes,
             lr_scale=scale,
             delay_s=FIRST_BACK_OFF_S * 2 ** min(restarts - 1, 6) if restarts and not self._adjust.changes else 0,

@@ -10,7 +10,7 @@ from babysit.recovery.case import Case
 from babysit.recovery.journal import action_for, new_plan_id
 from babysit.recovery.keeper import Keeper
 from babysit.recovery.operator import Operator
-from babysit.recovery.planner import Planner
+from babysit.recovery.planner import Planner, TooEarly
 from babysit.recovery.triage import ERROR_PATIENCE_S, may_act, playbook_for
 
 
@@ -87,6 +87,9 @@ class Responder(Operator):
             return self._hold_back(case, report, finding)
         try:
             plan = replace(Planner(case, playbook, finding).plan(report.id), incident=incident)
+        except TooEarly as reason:
+            _keep_watching(case, report, finding, str(reason))
+            return None
         except Refusal as refusal:
             return report, str(refusal)
         except Exception as problem:  # a user's playbook may hold any mistake
@@ -97,8 +100,7 @@ class Responder(Operator):
         """A silent job that may be at work is reported once, and stays open to repair should it come to stand still."""
         trends = case.run.trends
         if trends.standing_still is None or (finding.from_error and (trends.idle_s or 0) < ERROR_PATIENCE_S):
-            reason = "the job is still alive; watching whether it goes on"
-            case.passing.append(replace(action_for(case, report, "pending"), id=finding.key, reason=reason))
+            _keep_watching(case, report, finding, "the job is still alive; watching whether it goes on")
             return None
         busy = replace(finding, subject="busy")
         if busy.key in case.record.answered:
@@ -121,3 +123,7 @@ class Responder(Operator):
             incidents.resolve_open_issues(case)
             self.keeper.discard_all(case)
             case.update(wrapped_up=True)
+
+
+def _keep_watching(case: Case, plan: Plan, finding: Finding, reason: str) -> None:
+    case.passing.append(replace(action_for(case, plan, "pending"), id=finding.key, reason=reason))

@@ -1,5 +1,6 @@
 """Chooses the checkpoint to resume from. Pure: it is handed the candidates."""
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +12,7 @@ from babysit.recovery.blowup import last_good_reading, predates
 
 # A job that shows no progress may simply print none; this long is taken to be only its start-up.
 _START_UP_S = 600
+_CHECKPOINT_WORDS = r"(?i)(check|ckpt|model|last|latest|epoch|step|iter|snap|state|weight|net|best|\d)[^/]*$"
 
 
 def usable(candidates: Sequence[Checkpoint]) -> list[Checkpoint]:
@@ -25,7 +27,41 @@ def usable(candidates: Sequence[Checkpoint]) -> list[Checkpoint]:
     return sorted(sound, key=lambda entry: (entry.modified - entry.is_best, entry.copy_of is not None))
 
 
+def optimizer_beside(weights: Checkpoint, candidates: Sequence[Checkpoint]) -> Checkpoint | None:
+    """Where a script saves its optimizer in a file of its own: the one that belongs to these weights."""
+    apart = [
+        entry
+        for entry in candidates
+        if entry.contents.optimizer_only
+        and entry.contents.problem is None
+        and Path(entry.origin).parent == Path(weights.origin).parent
+        and re.findall(r"\d+", Path(entry.origin).name) == re.findall(r"\d+", Path(weights.origin).name)
+    ]
+    nearest = min(apart, key=lambda entry: abs(entry.modified - weights.modified), default=None)
+    # Files that are overwritten in place are a pair only if neither has been written again without the other.
+    if nearest and not re.search(r"\d", Path(nearest.origin).name):
+        return nearest if weights.copy_of is None and nearest.copy_of is None else None
+    return nearest
+
+
+def _resumable_ones(candidates: Sequence[Checkpoint], run: Run) -> list[Checkpoint]:
+    """Without what the job saved for other reasons, such as cached features or the weights that it started from."""
+    named = {os.path.normpath(Path(run.cwd or ".", word.rpartition("=")[2])) for word in run.command}
+    split = any(entry.contents.optimizer_only for entry in candidates)
+
+    def is_resumable(entry: Checkpoint) -> bool:
+        if entry.contents.resumable is not False:
+            return not entry.contents.optimizer_only
+        if split:
+            return optimizer_beside(entry, candidates) is not None
+        started_from = entry.origin in named and entry.origin != run.recipe.resumes_from
+        return not started_from and re.search(_CHECKPOINT_WORDS, "/".join(Path(entry.origin).parts[-2:])) is not None
+
+    return list(filter(is_resumable, candidates))
+
+
 def choose(which: str, candidates: Sequence[Checkpoint], run: Run, *, tried: Checkpoint | None) -> Checkpoint | None:
+    candidates = _resumable_ones(candidates, run)
     if which == "before-blow-up":
         return before_blow_up(candidates, run, tried=tried)
     return before_failed_load(candidates, run) if which == "before-failed-load" else latest(candidates)
@@ -66,6 +102,7 @@ def fixed_path(source: Checkpoint, run: Run) -> str:
         entry
         for entry in run.checkpoints or ()
         if not entry.is_best
+        and not entry.contents.optimizer_only
         and not re.search(r"\d", Path(entry.path).stem)
         and (entry.contents.resumable is not False or not source.contents.resumable)
         and Path(entry.path).parent == Path(source.origin).parent
@@ -77,8 +114,11 @@ def require_nothing_to_lose(run: Run, *, blew_up: bool, now: float) -> None:
     """Raises Refusal unless starting from step 0 would lose no sound training."""
     attempt = run.attempt
     trained_earlier = any(earlier.advances > 1 for earlier in run.earlier if earlier.number >= attempt.number - 1)
-    if blew_up and run.loss and "resumed" not in attempt.markers and not last_good_reading(run.loss):
-        return
+    if blew_up and run.loss and "resumed" not in attempt.markers:
+        never_trained = not any(last_good_reading(loss) for loss in attempt.with_role("train_loss") or [run.loss])
+        scanned_sound = any(entry.contents.health == "sound" for entry in run.checkpoints or ())
+        if never_trained and (last_good_reading(run.loss) == 0 or not scanned_sound):
+            return
     readings = run.loss.count if run.loss else 0
     barely_began = readings <= 1 and (run.progress.step or 0) <= 1 and (run.progress.epoch or 0) <= 1
     lifetime = now - (run.log_age_s or 0) - (run.job.started_at or now)

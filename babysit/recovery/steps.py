@@ -85,10 +85,14 @@ def launch(case: Case, journal: Journal, step: Step) -> str | None:
     if handle is None:
         if 0 <= case.now - journal.step_began < plan.delay_s:
             return f"backing off for {format_duration(plan.delay_s)}"
+        if case.run.job.state in ("alive", "suspended") and not journal.placed:
+            return "looking for what the job saved as it ended"
         _require_clear_way(case, journal)
         if not journal.placed:
             scales = (*case.record.lr_scales, (case.now, plan.lr_scale)) if plan.lr_scale else case.record.lr_scales
             placement.place(case, plan)
+            if plan.launch.backend == "local":
+                placement.mark_logs(case, plan)
             journal = replace(journal, placed=True)
             case.update(journal=journal, lr_scales=scales[-50:], resumed_from=placement.resumed_copy(case, plan))
         handle = backend.start(plan.launch, receipt)

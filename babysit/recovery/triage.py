@@ -30,7 +30,8 @@ def playbook_for(case: Case, finding: Finding) -> tuple[Playbook, str, list[str]
     # A failure rule that is not the cause was softened: the evidence does not justify touching the job.
     doubtful = case.project.rules[finding.rule].cause is not None and finding.rule != case.verdict.cause
     if doubtful:
-        return playbooks["report"], incident, []
+        remark = "the evidence does not justify an automatic repair; `babysit restart` makes one"
+        return playbooks["report"], incident, [remark] if finding.playbook != "report" and not case.run.job.live else []
     playbook = playbooks[finding.playbook or "report"]
     if case.run.trends.sweep and any(step.launch for step in playbook.steps):
         # A trial's trouble is the sweep's business, and a sweep has no knobs or checkpoints of its own.

@@ -21,6 +21,7 @@ class Proof:
     outcome: Outcome
     reason: str
     started_over: bool = False
+    ineffective: tuple[str, ...] = ()  # knobs that the job was seen to ignore
 
 
 @dataclass(frozen=True)
@@ -32,17 +33,22 @@ class _Sight:
 
 def prove(plan: Plan, step: Verify, run: Run, verdict: Verdict, launched_at: float, now: float) -> Proof:
     """`run` is as of the launch that the plan made."""
-    if cause := next((f for f in (*verdict.findings, *verdict.silenced) if f.rule == verdict.cause), None):
-        if not (run.job.live and cause.from_error) or now - launched_at > step.timeout:
-            return Proof("failed", f"the job was relaunched, and then: {cause.message}")
-        return Proof("pending", "the relaunched job printed an error; waiting to see whether it goes on")
-    over = run.job.state == "gone" or (run.job.state != "pending" and now - launched_at > step.timeout)
     saved = [
         entry
         for entry in run.checkpoints or ()
         if entry.modified > launched_at and entry.contents.health in ("sound", "unchecked")
     ]
+    if cause := next((f for f in (*verdict.findings, *verdict.silenced) if f.rule == verdict.cause), None):
+        if not (run.job.live and cause.from_error) or now - launched_at > step.timeout:
+            sight = _sight("lr", plan, run, saved, final=True) if "lr" in plan.changes else None
+            if sight and sight.in_force is False:
+                return Proof("failed", sight.reason, ineffective=("lr",))
+            return Proof("failed", f"the job was relaunched, and then: {cause.message}")
+        return Proof("pending", "the relaunched job printed an error; waiting to see whether it goes on")
+    over = run.job.state == "gone" or (run.job.state != "pending" and now - launched_at > step.timeout)
     if _started_over(plan, run):
+        if sum(earlier.advances > 1 for earlier in run.earlier) > 1:  # such as the phases of one training
+            return Proof("unverified", "its counter began again, as it has before, so the resume could not be seen")
         return Proof("failed", "the script ignored its resume argument and began again from the start", True)
     if not _advanced(plan, step, run, saved, over):
         if not over:
@@ -51,10 +57,12 @@ def prove(plan: Plan, step: Verify, run: Run, verdict: Verdict, launched_at: flo
             return Proof("failed", "the relaunched job ended without training")
         return Proof("unverified", f"training was not seen to advance within {format_duration(now - launched_at)}")
     sights = [
-        _sight(name, plan, run, saved) for name in plan.changes if name in ("lr", "batch_size", "eval_batch_size")
+        _sight(name, plan, run, saved, final=over)
+        for name in plan.changes
+        if name in ("lr", "batch_size", "eval_batch_size")
     ]
     if wrong := [sight.reason for sight in sights if sight.in_force is False]:
-        return Proof("failed", "; ".join(wrong))
+        return Proof("failed", "; ".join(wrong), ineffective=("lr",))
     if unseen := [sight for sight in sights if sight.in_force is None]:
         waiting = not over and any(sight.may_show_later for sight in unseen)
         return Proof("pending" if waiting else "unverified", "training advances, but " + unseen[0].reason)
@@ -102,10 +110,11 @@ def _started_over(plan: Plan, run: Run) -> bool:
     return from_start and old.best is not None and new.values[0] > (old.values[0] + old.best) / 2 > old.best
 
 
-def _sight(knob: str, plan: Plan, run: Run, saved: list[Checkpoint]) -> _Sight:
+def _sight(knob: str, plan: Plan, run: Run, saved: list[Checkpoint], *, final: bool) -> _Sight:
+    """`final` says that no better evidence will come."""
     before, after = plan.changes[knob]
     if knob == "lr":
-        return _lr_sight(plan, run, saved, float(before or after), float(after))
+        return _lr_sight(plan, run, saved, float(before or after), float(after), final)
     if knob == "eval_batch_size":
         if run.metrics:
             return _Sight(True, "an evaluation has completed")
@@ -116,7 +125,7 @@ def _sight(knob: str, plan: Plan, run: Run, saved: list[Checkpoint]) -> _Sight:
     return _Sight(None, f"the job does not show its batch size, so {after} could not be seen in force")
 
 
-def _lr_sight(plan: Plan, run: Run, saved: list[Checkpoint], before: float, after: float) -> _Sight:
+def _lr_sight(plan: Plan, run: Run, saved: list[Checkpoint], before: float, after: float, final: bool) -> _Sight:
     """The optimizer's own state is trusted first: a script may print its flag while using something else."""
     newest = next((entry.contents for entry in reversed(saved) if entry.contents.lrs), None)
     back = plan.rollback
@@ -125,7 +134,7 @@ def _lr_sight(plan: Plan, run: Run, saved: list[Checkpoint], before: float, afte
         stored = back.source.contents if back else None
         expected = max(stored.base_lrs or stored.lrs) * back.lr_factor if back and stored and stored.lrs else after
         reason = f"the next checkpoint's optimizer has learning rate {format_number(rate)}"
-        if _nearer(rate, expected, expected * before / after):
+        if _nearer(rate, expected, expected * before / after) or math.isclose(rate, after, rel_tol=1e-6):
             return _Sight(True, reason)
         if newest.base_lrs or (rate > after * 1.01 and after < before):
             return _Sight(False, f"the new rate is not in force: {reason}")
@@ -134,6 +143,8 @@ def _lr_sight(plan: Plan, run: Run, saved: list[Checkpoint], before: float, afte
         unchanged = _rate_at(plan.baseline.lr, logged) or before
         if _nearer(logged.last, unchanged * after / before, unchanged):
             return _Sight(True, f"the log shows learning rate {format_number(logged.last)}")
+        if final and plan.baseline.lr and math.isclose(logged.last, unchanged, rel_tol=0.01):
+            return _Sight(False, f"the new rate is not in force: the log still shows {format_number(logged.last)}")
     return _Sight(None, "the new learning rate has not shown in the log or in a checkpoint", may_show_later=True)
 
 

@@ -7,7 +7,7 @@ params:
 needs: [run.checkpoints, run.progress.epoch]
 let:
   every: (run.recipe.limits.save_every and run.recipe.limits.save_every.value) or 0
-when: not run.completed and not run.checkpoints and run.progress.epoch > [params.epochs, every] | max
+when: not run.completed and not run.changes and not run.checkpoints and run.progress.epoch > [params.epochs, every] | max
 message: There is no checkpoint at epoch {{ run.progress.epoch | number }}{{ " in " ~ run.run_dir if run.run_dir else "" }}.
 advice: Make the script save one. If it does, name the folder under `checkpoints` in babysit.yaml.
 playbook: report
