@@ -38,6 +38,13 @@ def is_climbing(loss: Series | None) -> bool:
     return values[-1] == math.inf or values[-1] > _ceiling(values)
 
 
+def loss_history(run: Run) -> Series | None:
+    """The training loss; or, where that is only a last line that says NaN, the series that led up to it."""
+    if run.loss is None or any(map(math.isfinite, run.loss.values)):
+        return run.loss
+    return max(run.attempt.with_role("train_loss"), key=lambda series: series.count, default=run.loss)
+
+
 def last_good_reading(loss: Series) -> int | None:
     """The index of the reading from which the loss climbed to where it is now; None if it was never finite."""
     values = _smoothed(loss)
@@ -53,7 +60,7 @@ def predates(checkpoint: Checkpoint, run: Run, reading: int | None) -> bool | No
     """Whether a checkpoint was written no later than a reading of the loss; None if there is no telling."""
     if run.job.started_at and checkpoint.modified < run.job.started_at:
         return True
-    loss, contents = run.loss, checkpoint.contents
+    loss, contents = loss_history(run), checkpoint.contents
     if loss is None or reading is None:
         return None if loss is None else False
     step, epoch = loss.steps[reading], loss.epochs[reading]

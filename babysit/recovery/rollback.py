@@ -8,7 +8,7 @@ from pathlib import Path
 from babysit.model.checkpoint import Checkpoint
 from babysit.model.errors import Refusal
 from babysit.model.snapshot import Run
-from babysit.recovery.blowup import last_good_reading, predates
+from babysit.recovery.blowup import last_good_reading, loss_history, predates
 
 # A job that shows no progress may simply print none; this long is taken to be only its start-up.
 _START_UP_S = 600
@@ -73,7 +73,7 @@ def latest(candidates: Sequence[Checkpoint]) -> Checkpoint | None:
 
 def before_blow_up(candidates: Sequence[Checkpoint], run: Run, *, tried: Checkpoint | None) -> Checkpoint | None:
     """`tried` is the checkpoint of an earlier repair that did not help: an older one is then preferred."""
-    reading = last_good_reading(run.loss) if run.loss else None
+    reading = last_good_reading(loss) if (loss := loss_history(run)) else None
     judged = [(candidate, predates(candidate, run, reading)) for candidate in usable(candidates)]
     good = [candidate for candidate, before in judged if before]
     older = [candidate for candidate in good if tried and _position(candidate) < _position(tried)]
@@ -114,10 +114,9 @@ def require_nothing_to_lose(run: Run, *, blew_up: bool, now: float) -> None:
     """Raises Refusal unless starting from step 0 would lose no sound training."""
     attempt = run.attempt
     trained_earlier = any(earlier.advances > 1 for earlier in run.earlier if earlier.number >= attempt.number - 1)
-    if blew_up and run.loss and "resumed" not in attempt.markers:
-        never_trained = not any(last_good_reading(loss) for loss in attempt.with_role("train_loss") or [run.loss])
-        scanned_sound = any(entry.contents.health == "sound" for entry in run.checkpoints or ())
-        if never_trained and (last_good_reading(run.loss) == 0 or not scanned_sound):
+    if blew_up and (loss := loss_history(run)) and "resumed" not in attempt.markers:
+        good = last_good_reading(loss)
+        if good == 0 or (good is None and not any(entry.contents.health == "sound" for entry in run.checkpoints or ())):
             return
     readings = run.loss.count if run.loss else 0
     barely_began = readings <= 1 and (run.progress.step or 0) <= 1 and (run.progress.epoch or 0) <= 1

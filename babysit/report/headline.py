@@ -51,6 +51,8 @@ def condition(entry: RunReport) -> str | None:
     if state == "stopped":
         who = run.stopped_by or entry.verdict.cause
         return f"stopped{' early' if run.short_of_total else ''}" + (f" ({who})" if who else "")
+    if state == "finished" and not (run.attempt.advances or run.ended_well or run.earlier or run.trials):
+        return "ended with no training seen"
     if state == "finished":
         return f"ended by {run.ended_well}" if run.ended_well else state
     if state in ("failed", "stalled"):
