@@ -4,14 +4,14 @@ import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from itertools import groupby, pairwise
+from itertools import dropwhile, groupby, pairwise
 from typing import Any
 
-from babysit.model.log import Hit, Traceback
+from babysit.model.log import CHAINED, Hit, Traceback
+from babysit.model.patterns import compiled
 from babysit.model.units import format_duration, format_number, format_size, parse_size
 
 _SIZE = r"(\d[\d.]* ?(?:[KMGTPE]i?B?|bytes|B))\b"
-_CHAINED = ("During handling of the above exception", "The above exception was the direct cause")
 
 
 def finite(values: Iterable[float]) -> list[float]:
@@ -87,7 +87,7 @@ def size_in(text: str, pattern: str) -> float | None:
 
 def capture(text: str, pattern: str) -> str | None:
     """The group that took part in the first match, or the whole match where there is none."""
-    found = re.search(pattern, text)
+    found = compiled(pattern).search(text)
     return found[found.lastindex or 0] if found else None
 
 
@@ -96,15 +96,22 @@ def outcomes(tracebacks: Iterable[Traceback]) -> list[Traceback]:
     chains: list[Traceback] = []
     for traceback in tracebacks:
         same_rank = [at for at, earlier in enumerate(chains) if earlier.rank == traceback.rank]
-        if same_rank and any(words in traceback.intro for words in _CHAINED):
+        if same_rank and CHAINED in traceback.intro:
             chains[same_rank[-1]] = replace(traceback, intro=chains[same_rank[-1]].intro)
         else:
             chains.append(traceback)
     return chains
 
 
+def begun_after(tracebacks: Iterable[Traceback], hit: Hit) -> list[Traceback]:
+    """The chains that began later in the file than a hit last matched."""
+    ours = hit.evidence
+    later = (t for t in tracebacks if t.evidence.file == ours.file and (t.evidence.line or 0) > (ours.line or 0))
+    return list(dropwhile(lambda traceback: CHAINED in traceback.intro, later))
+
+
 def is_matching(text: str | None, pattern: str) -> bool:
-    return bool(text and re.search(pattern, text))
+    return bool(text and compiled(pattern).search(text))
 
 
 def is_entered_by(traceback: Traceback, pattern: str) -> bool:
@@ -128,6 +135,7 @@ def is_after(hit: Hit | None, other: Hit | None) -> bool:
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
+    "begun_after": begun_after,
     "bytes": parse_size,
     "capture": capture,
     "duration": format_duration,

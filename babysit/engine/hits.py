@@ -1,9 +1,9 @@
 """Whether a line that a rule matched still counts."""
 
-import re
 from dataclasses import replace
 
 from babysit.model.log import Evidence, Hit
+from babysit.model.patterns import compiled
 from babysit.model.rule import Rule
 from babysit.model.snapshot import Run
 
@@ -35,13 +35,13 @@ def _without_excused_lines(rule: Rule, hit: Hit) -> Hit | None:
     lines = [
         line
         for line in (hit.first or hit.evidence, hit.evidence)
-        if not any(re.search(pattern, line.text) for pattern in rule.unless)
+        if not any(compiled(pattern).search(line.text) for pattern in rule.unless)
     ]
     if not lines:
         return None
     if lines[-1] is hit.evidence:
         return replace(hit, first=lines[0])
-    found = next(filter(None, (re.search(pattern, lines[0].text) for pattern in rule.match)), None)
+    found = next(filter(None, (compiled(pattern).search(lines[0].text) for pattern in rule.match)), None)
     return replace(hit, evidence=lines[0], groups=found.groupdict() if found else {})
 
 

@@ -12,14 +12,15 @@ _WHOLE = r"\d{1,3}(?:,\d{3})+(?![\d.])|\d+"
 _AT = rf"(?P<at>\d+(?:\.\d+)?[kM]\b|\d+\.\d+|{_WHOLE})(?!\d|:\d\d:|\.\d|%|(?:ms|s|e-\d+)\b)"
 _TOTAL = rf"(?:\]? *(?:/|of|out of) *\[?(?P<total>\d+[kM]\b|{_WHOLE}))?"
 _LINK = (
-    r"(?:\((?:train|val|test)\))?(?: (?:num(?:ber)?|no\.?)|_(?:num|id|idx))?['\"]?(?:-|\s*(?:[:=#|：]\s*)?)['\"\[(]?\s*"
+    r"(?:\((?:train|val|test)\))?(?: (?:num(?:ber)?|no\.?)|[_-](?:num|id|idx)|(?<=\b..)\.(?= ))?"
+    r"['\"]?(?:-|\s*(?:[:=#|：]\s*)?)['\"\[(]?\s*"
 )
 _UNITS: dict[Unit, str] = {
-    "epoch": r"(?:(?:cur(?:rent)?|train)[_/])?epochs?|epoche|[eé]po(?:ca|que)|epo?|round"
+    "epoch": r"(?:(?:cur(?:rent)?|train)[_/])?epochs?|epoche|[eé]po(?:ca|que)|epo?|round|эпоха|에포크|에폭|エポック"
     r"|e(?=[:\d])|第(?=\s*\d+\s*[轮个])",
     "global": r"(?:train(?:er)?/)?global[_ ]?(?:step|iter)s?|g_?step|num_updates|(?:total|num)[_ ]timesteps|opt_step",
-    "step": r"(?:(?:cur(?:rent)?|train|total)[_/]|_)?(?:steps?|iter(?:ation)?s?)|itr?|updates?"
-    r"|timesteps?|episode|s(?=:)",
+    "step": r"(?:(?:cur(?:rent)?|train|total)[_/]|_)?(?:steps?|iter(?:ation)?s?)|itr?|updates?|up(?=\. )"
+    r"|timesteps?|episode|训练次数|迭代(?:次数)?|s(?=:)",
     "batch": r"(?:mini-?)?batch|b(?=[:\d])",
 }
 _NOT_NOW = (
@@ -30,6 +31,7 @@ _UNNAMED = (
     r"(?i:train\w* ?:? *)?\[ *(?P<epoch>\d+)(?: */ *(?P<epochs>\d+))?(?:\] ?\[|, +) *(?P<batch>\d+)(?: */ *"
     r"(?P<batches>\d+))?\]",
     r"(?i:train\w*):? +(?P<epoch>\d+) \[ *(?P<batch>\d+)/(?P<batches>\d+)",
+    r"\[(?i:train\w*):? +(?P<epoch>\d+), +(?P<batch>\d+) */ *(?P<batches>\d+)",
     r"(?P<epoch>\d+)[ \t]+(?P<batch>\d+)[ \t]+(?=[A-Za-z])",
     r"(?P<epoch>\d+)epoch:",
     r"(?i:train\w*:? *)?[\[(]? *(?P<step>\d+)(?: */ *(?P<steps>\d+))?(?:[\]):]|\s)",
@@ -58,12 +60,12 @@ def find_counters(line: str, begin: int, end: int, reading: Reading, has_values:
         units = {"epoch": re.escape(reading.epoch), **units}
     names = "|".join(f"(?P<{unit}>{names})" for unit, names in units.items())
     found: dict[Unit, Counter] = {}
-    for match in re.compile(rf"(?i)(?<![\w.-])(?<![a-z]/)(?:{names}){_LINK}{_AT}{_TOTAL}").finditer(line, begin):
+    for match in re.compile(rf"(?i)(?<![\w.])(?<!\w-)(?<![a-z]/)(?:{names}){_LINK}{_AT}{_TOTAL}").finditer(line, begin):
         unit = next(unit for unit in units if match[unit])
         name = match[unit].lower()
         fraction = unit != "epoch" and not re.fullmatch(r"[\d,]+(\.0+)?|.*[kM]", match["at"])
-        setting = name.endswith("s") and unit != "global" and not (has_values or match["total"])
-        weak = len(name) < 3 and not has_values
+        setting = name.endswith("s") and unit != "global" and not (has_values or match["total"] or found)
+        weak = len(name) < 3 and name.isascii() and not has_values
         if not (fraction or setting or weak or re.search(_NOT_NOW, line[max(match.start() - 14, 0) : match.start()])):
             found.setdefault(unit, Counter(unit, name, match.start(), match.span("at"), _span(match, "total")))
     if has_values:

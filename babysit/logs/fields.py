@@ -18,10 +18,10 @@ EVALUATION = word_set(
 # Words that leave a loss the loss, where any other word makes it one of several.
 WHOLE = word_set(
     "total tot avg average averaged mean running current cur curr batch minibatch mini step iter epoch smoothed"
-    " smooth ema moving overall all sum global lm main model value last combined full reduced per metrics"
+    " smooth ema moving overall all sum global lm main model value last combined full reduced per metrics token"
 )
 BYGONE = word_set("best min minimum lowest highest max maximum final previous prev old initial init baseline target")
-_LOSS = word_set("loss losses logloss mlogloss 损失 perte pérdida perdida perda verlust")
+_LOSS = word_set("loss losses logloss mlogloss 损失 損失 손실 потери perte pérdida perdida perda verlust")
 _LOSS_BY_ANOTHER_NAME = word_set("cost nll ce xent xe bce crossentropy objective trl tel elbo criterion")
 _SETTING = word_set(
     "weight weights lambda coef coeff coefficient factor alpha beta gamma margin threshold thresh tol tolerance every"
@@ -42,7 +42,9 @@ _FALLING = word_set("ppl perplexity wer cer ter eer mse rmse mae mape rmsle erro
 def words_of(name: str) -> tuple[str, ...]:
     spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z])(?=Loss)", " ", name).lower().replace("cross_entropy", "xent")
     spaced = re.sub(
-        r"cross entropy|(?<!log)(loss(?:es)?(?![a-z])|损失|准确率)", lambda found: f" {found[1] or 'xent'} ", spaced
+        r"cross entropy|(?<!log)(loss(?:es)?(?![a-z])|损失|准确率|训练|验证|测试)",
+        lambda found: f" {found[1] or 'xent'} ",
+        spaced,
     )
     words = re.findall(r"\b(?:f1|r2|l1|l2)\b|[^\W\d]+", spaced.replace("_", " "))
     if len(words) > 1 and words[0] in ("v", "t") and words[1] in ("loss", "acc"):
@@ -94,6 +96,8 @@ def loss_rank(name: str) -> int | None:
         return 2
     if words_of(name)[:1] == ("l",):
         return 2 if rest == {"l"} else 3
+    if words_of(name)[:1] in (("g",), ("gen",), ("generator",)) and not words & _RISING:
+        return 4
     if words in ({"learn"}, {"total"}) or (
         words & TRAINING and rest and rest <= {"mse", "rmse", "mae", "l1", "l2", "error", "err"}
     ):

@@ -26,7 +26,7 @@ _ASIDE = (
     r"^wandb:|train_runtime|Namespace\(|Trial \d+ (finished|failed|pruned)|^\s*File \"|\w(Error|Warning): |Exception: "
     r"|^\s*(\+ )?(\S*python[\d.]*|torchrun|accelerate|deepspeed) |\s--[a-z][\w-]+[ =]|(?i:did not improve|improved from"
     r"|was not in top|\bresum(ed|ing)\b|\b(loaded|loading|restored|restoring)\b.*(checkpoint|model|weights|state)"
-    r"|^\W*(new )?best\b(?!.*train\w*.loss)|^\W*(saving|saved)\b"
+    r"|^\W*(new )?best\b(?!.*train\w*.loss)|^\W*(saving|(model |checkpoint )?saved)\b"
     r"|(nan|inf)\b.*\bskip(ping)?\b(?!\W+\d))|OVERFLOW!|overflow detected"
 )
 _SETTINGS = (
@@ -42,7 +42,8 @@ _EVALUATION_HEADING = (
     r"|complet))"
 )
 _OPENING = (
-    r"(?i)[\W_]*((start(ing|ed)?|begin(ning)?|running|train(ing)?|finished|completed|end|of|on|for|at|now)\W+){0,3}"
+    r"(?i)[\W_]*((start(ing|ed)?|begin(ning)?|running|train(ing)?|finished|completed|end|of|on|for|at|now"
+    r"|current|display|progress|report|status)\W+){0,4}"
 )
 
 
@@ -83,7 +84,7 @@ class Layouts:
         if layout is None or (layout.spelled and any(line[a:b] != name for (a, b), name in layout.spelled)):
             if len(self._known) > _MOST_LAYOUTS:
                 self._known.clear()
-            layout = self._known[key] = self._work_out(line[:_LONGEST])
+            layout = self._known[key] = self._work_out(_plain(line[:_LONGEST]))
         return layout
 
     def _work_out(self, line: str) -> Layout:
@@ -100,7 +101,10 @@ class Layouts:
         cells = line[begin : bar.start if bar else end]
         layout = Layout(prefix, end, bar, header=header_of(cells), may_be_row=may_be_row(cells))
         if not re.search(r"\d|(?i:nan|inf)", body):
-            return replace(layout, heads_evaluation=len(body) < 80 and bool(re.match(_EVALUATION_HEADING, body)))
+            if len(body) >= 80:
+                return layout
+            evaluates = is_evaluation(line, begin, end) or "held out" in body.replace("-", " ")
+            return replace(layout, evaluates=evaluates, heads_evaluation=bool(re.match(_EVALUATION_HEADING, body)))
         if not bar and (re.search(_ASIDE, body) or _lists_settings(body)):
             return replace(layout, totals=_totals(line, begin))
         return self._with_numbers(layout, line, begin)
@@ -126,6 +130,9 @@ class Layouts:
         trains = any(value.role == "train_loss" for value in values)
         if trains and (bar or [counter.unit for counter in counters] != ["epoch"] or "{" in line):
             values = [self._beside_training_loss(value) for value in values]
+        if trains and any(value.role == "eval_loss" for value in values):
+            # A bare `[2/10]` beside both losses counts epochs.
+            counters = [c._replace(unit="epoch") if c[:2] == ("step", "") and c.total else c for c in counters]
         scored = any(value.role in ("eval_loss", "metric") for value in values)
         return replace(
             layout,
@@ -172,6 +179,13 @@ class Layouts:
         return value
 
 
+def _plain(line: str) -> str:
+    """With ordinary punctuation, and everything in its place. Python 2 prints its arguments as a tuple."""
+    if line.startswith("('"):
+        line = re.sub(r"'?, '?|^\('", lambda found: " " * len(found[0]), line)
+    return line.replace("—", "-").replace("\N{EN DASH}", "-").replace("，", ",")
+
+
 def as_evaluation(value: Value) -> Value:
     if value.role == "train_loss":
         return value._replace(name=f"eval {value.name}", role="eval_loss")
@@ -187,7 +201,7 @@ def _lists_settings(body: str) -> bool:
 
 def _is_heading(line: str, begin: int, counter: Counter) -> bool:
     """Whether a counter with no measurement beside it says where training stands, unlike `Step 2: load the data`."""
-    after = line[(counter.total or counter.at)[1] :]
+    after = re.sub(r"^(st|nd|rd|th)\b", "", line[(counter.total or counter.at)[1] :])
     prose = counter.unit != "epoch" and re.match(r"[\W_]*[A-Za-z]+ [A-Za-z]+\b(?!\W+\d)", after)
     return not prose and bool(re.fullmatch(_OPENING, line[begin : counter.start]))
 

@@ -35,6 +35,7 @@ class Dial:
     epoch: float | None  # when it was last seen
     scope: Literal["unknown", "global", "epoch"] = "unknown"
     trusted: bool = True
+    fell: bool = False
 
 
 @dataclass
@@ -47,6 +48,7 @@ class Odometer:
     epochs_by_kind: dict[str, tuple[float, float]] = field(default_factory=dict)  # the first and the latest
     dials: dict[str, Dial] = field(default_factory=dict)
     bar: Dial | None = None  # the training bar; trusted once a label or a loss has shown it to be that
+    epoch_is_named: bool = False  # which overrules a number whose place suggests an epoch
     epoch_bar: bool = False  # a bar counts the epochs
     planned_epochs: int | None = None  # from the echoed settings
     planned_steps: int | None = None
@@ -80,6 +82,11 @@ class Odometer:
         self.behind.clear()
         return "none"
 
+    def stands_at(self, counts: list[Count], kind: str) -> bool:
+        """Whether a line of this kind has given the same step before."""
+        dials = ((self.dials.get(f"{count.name}: {kind}"), count) for count in counts)
+        return any(dial and dial.at == count.at and dial.epoch == self.epoch for dial, count in dials)
+
     def _behind(self, at: float, surely: bool) -> Move:
         if not self.behind or at > self.behind[-1]:
             self.behind.append(at)
@@ -94,6 +101,7 @@ class Odometer:
             return False
         moved = count.at != self.epoch
         self.epoch, self.announced = count.at, None
+        self.epoch_is_named = self.epoch_is_named or bool(count.name)
         self.first_epoch = count.at if self.first_epoch is None else self.first_epoch
         self.max_epochs = count.total or self.max_epochs
         if trains:
@@ -118,7 +126,7 @@ class Odometer:
             moved = at > dial.at or (at < dial.at and (dial.scope == "epoch" or dial.epoch != self.epoch))
             if count.unit == "step":
                 self._learn_scope(dial, at)
-            dial.trusted = dial.trusted or moved
+            dial.trusted, dial.fell = dial.trusted or moved, dial.fell or at < dial.at
             dial.at, dial.total, dial.epoch = at, count.total or dial.total, self.epoch
         if dial.scope == "unknown" and dial.total and self.max_epochs and self.epoch is not None:
             share = at / dial.total * self.max_epochs
@@ -180,6 +188,9 @@ class Odometer:
                 best = dial
         if (best is None or (self.fractional and self.bar and self.bar.at > best.at)) and self.bar_is_global:
             return self.bar
+        if best is None and self.epoch is None:
+            # Batches that are only ever counted up, towards no total, are steps.
+            return next((d for d in self.dials.values() if d.at > d.first and not (d.fell or d.total)), None)
         return best
 
     def totals(self) -> tuple[float | None, int | None]:

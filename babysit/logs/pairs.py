@@ -17,8 +17,11 @@ _WORD = (
     r"(?:\([\w%@./ ]{1,16}\)|\[\w+\])?"
 )
 _NAME_BEFORE = rf"(?<![\w/@.])(?P<name>(?:{_WORD}\.? ){{0,3}}?{_WORD})(?<!')"
-_LINK = r"['\"\]*]*\s*(?:[:=：]+>?|-+>|[→≈]|\.{3,})\**\s*| +(?:is|was|of|-):? +|\s+[|│]\s+|\.?\s+|(?=[\[(]|\d+\.\d)"
-_WRAPPER = r"(?:(?:tensor|(?:np|numpy)\.float\d+|(?:Device)?[Aa]rray|tf\.Tensor)\()?[\[('\"]{0,2} ?"
+_LINK = (
+    r"['\"\]*]*\s*(?:[:=：]+>?|-+>|[→≈]|\.{3,})\**\s*| +(?:is|was|of|-)(?: ?:)? +|\s+[|│]\s+|\.?\s+|(?=[\[(]|\d+\.\d)"
+)
+_FIRST_PART = r"(?:(?<=osses )\{'(?!\w*(?:loss|total))\w+': )?"
+_WRAPPER = _FIRST_PART + r"(?:(?:tensor|(?:np|numpy)\.float\d+|(?:Device)?[Aa]rray|tf\.Tensor)\()?[\[('\"]{0,2} ?"
 _PAIR = rf"{_NAME_BEFORE}(?P<link>{_LINK}){_WRAPPER}(?P<value>{_NUMBER})(?!\d|:\d)"
 # "Average loss for epoch 3: 0.5", "Accuracy on the test set is 0.9"
 _SENTENCE = (
@@ -69,7 +72,7 @@ def _matches(line: str, begin: int) -> list[re.Match[str]]:
     told = []
     if re.search(r"(?i)(loss|cost|accuracy) (\(|@|(at|after|for|in|on|of|over|epoch|step) )", line):
         told = [pair for pair in re.compile(_SENTENCE).finditer(line, begin) if pair.start("value") not in taken]
-    if not (taken or told) and re.search(r"\.\d+ (avg |train )?loss", line):
+    if not (taken or told) and re.search(r"(\.\d+|nan) (avg |train )?loss", line):
         told = list(re.compile(_NAME_AFTER).finditer(line, begin))
     places = {pair.start("value") for pair in told}
     return sorted([*told, *(pair for pair in found if pair.start("value") not in places)], key=re.Match.start)
@@ -105,7 +108,7 @@ def _both_phases(name: str, line: str, pair: re.Match[str]) -> list[tuple[str, S
 def _quantity_before(before: str, after: str) -> str:
     """What `train=0.7` is a value of: the last quantity named, and the loss on a line of an epoch or step."""
     named = [word for word in re.findall(r"\w+", before) if rises(word) is not None]
-    plain = re.search(r"(?i)(epoch|step|iter)\w*\W+\d", before) and not after.startswith("%")
+    plain = re.search(r"(?i)(epoch|step|iter)\w*\W+\d|^\d+ $", before) and not after.startswith("%")
     return named[-1] if named else "loss" if plain else "time"
 
 

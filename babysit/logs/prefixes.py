@@ -7,14 +7,14 @@ Span = tuple[int, int]
 
 _RANK = (
     r"\[(?i:rank|default)[ _:]?\s?\d+(?:/\d+)?\]:? ?|\[\d+,\d+\]<std\w+>: ?|\((?:[\w.]+ )?pid=\d+[^)]*\):? ?"
-    r"| {0,3}\d{1,4}: (?=\D|\d+[-/:%]|$)|(?i:rank|gpu)[ _]?\d+ ?[:|] "
+    r"| {0,3}\d{1,4}:(?: (?=(?!-?nan,)\D|\d+[-/:%])|$)|(?i:rank|gpu)[ _]?\d+ ?[:|] "
 )
 _LEVEL = r"(?:INFO|DEBUG|WARNING|WARN|ERROR|CRITICAL|FATAL|SUCCESS|NOTICE)\b"
 _DATE = r"(?:\d{2,4}[-/.]\d\d[-/.]\d{2,4}|\d\d[-/]\d\d|[IWEF]\d{4}|(?:[A-Z][a-z]{2} +){1,2}\d\d?)"
 _TIME = rf"(?:{_DATE}[ T_,-]+)?\d\d:\d\d:\d\d(?:[.,:]\d+)?(?:Z|[-+]\d\d:?\d\d| [AP]M)?(?: +\d+(?= \S+:\d+\]))?"
 _TELLING = (
     r"(?i:epoch|ep?|step|iter|it|loss|batch)[ :=#]*\d+(?!\d* \d\d:)|(?i:train|val|eval|test"
-    r"|dev)[a-zA-Z]*\s*\]|[\d\s,/]+\]"
+    r"|dev)[a-zA-Z]*(?:\s*|:[\d\s,/]+)\]|[\d\s,/]+\]"
 )
 _HEADER = (
     rf"\s*(?:{_TIME}|\[(?!{_TELLING})[^\[\]=]{{1,100}}\]|{_LEVEL}|[\w.]+(?=\s*[-|:]?\s*{_LEVEL}))[\s|:-]*?"

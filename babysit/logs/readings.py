@@ -11,7 +11,7 @@ from babysit.model.log import Evidence, Series
 
 _MOST_SERIES = 48
 _ROOM_FOR_LOSSES = 16
-_IN_PLACE_OF_A_LOSS = (("mse",), ("error",))
+_IN_PLACE_OF_A_LOSS = (("mse",), ("error",), ("err",), ("err", "g"))
 
 
 class Moment(NamedTuple):

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from babysit.logs.attempt import AttemptState
+from babysit.logs.languages import in_english
 from babysit.logs.layout import Layout, Layouts
 from babysit.logs.literals import letters_of
 from babysit.logs.markers import MARKERS
@@ -14,7 +15,7 @@ from babysit.logs.tables import Tables
 from babysit.logs.tracebacks import OPENING
 from babysit.logs.training import Line, counts_of, frame_of, is_training, take_line, whole
 from babysit.logs.trials import Trials
-from babysit.model.log import ATTEMPT_MARKER, Digest, EarlierAttempt, Evidence
+from babysit.model.log import ATTEMPT_MARKER, CHAINED, Digest, EarlierAttempt, Evidence
 
 LONGEST_LINE = 4000
 
@@ -78,8 +79,11 @@ class Narrator:
             rest = rest[layout.end :]
             layout = self._layouts.of(rest)
             pieces.append((rest, layout))
-        candidates = self._patterns.candidates(evidence.text)
-        matches = self._patterns.matches(candidates, evidence.text, pieces) if candidates else {}
+        said = evidence.text
+        if not (layout.values or layout.bar) and (notice := in_english(rest)) != rest:
+            said = notice
+        candidates = self._patterns.candidates(said)
+        matches = self._patterns.matches(candidates, said, pieces) if candidates else {}
         if "resumed" in matches and advances and _starts_again(self._story.attempt, text):
             self._story.begin(self._story.attempt.successor(number))
         for piece, layout in pieces:
@@ -110,6 +114,8 @@ class Narrator:
         attempt = story.attempt
         tracebacks = attempt.tracebacks
         story.ranked = story.ranked or rank is not None
+        if rank and CHAINED in text:
+            tracebacks.join(rank, text)
         if tracebacks.open or tracebacks.continues or OPENING in text or '  File "' in text:
             # A traceback that was cut short must not swallow the training that follows it.
             training = layout.trains and layout.counters
@@ -125,6 +131,9 @@ class Narrator:
             if row := story.tables.spell_out(text[begin:end]):
                 text = f"{row} {text[end:]}"
                 layout = self._layouts.of(text)
+        if not layout.values and _is_value_of(story.before, text):
+            text = f"{story.before} {text.strip()}"
+            layout = self._layouts.of(text)
         under_bar = story.under_bar and text.startswith(_WRAPPED) and not layout.bar
         story.under_bar = under_bar or layout.bar is not None
         # PyTorch labels a traceback with its rank only if it is fatal; a launcher labels training lines too.
@@ -133,8 +142,12 @@ class Narrator:
         attempt.under_heading = _HEADING_LINES if layout.heads_evaluation else max(attempt.under_heading - 1, 0)
         if layout.values or layout.counters or layout.bar:
             counts, frame = counts_of(text, layout), frame_of(text, layout)
+            if attempt.odometer.epoch_is_named:
+                counts = [count for count in counts if count.name or count.unit != "epoch"]
             self._take_numbers(Line(text, layout, counts, frame, rank, clock, evidence, under_bar, story.skipped))
             return
+        if layout.evaluates and attempt.training_kinds:
+            attempt.evaluated_at = attempt.advances
         if story.lines_seen <= _BANNER_LINES or (attempt.failed and not story.ranked):
             self._take_banner(text, evidence)
         for of_epochs, span in layout.totals:
@@ -206,6 +219,13 @@ class Narrator:
             for key, groups in self._patterns.matches(self._patterns.candidates(window), window, []).items():
                 if key not in MARKERS:
                     self._story.attempt.take_hit(key, groups, Evidence(file=self._file, line=number, text=window))
+
+
+def _is_value_of(before: str, text: str) -> bool:
+    """Whether a loss was named on one line, and its value printed on the next."""
+    if not before.endswith((":", "=", "oss")) or not re.search(r"(?i)loss( is)? ?[:=]?$", before[-12:]):
+        return False
+    return bool(re.fullmatch(r"\s*(tensor\()?-?(\d+\.\d+(e[-+]\d+)?|nan)(,.*\)|\))?", text))
 
 
 def _starts_again(attempt: AttemptState, resumed: str) -> bool:

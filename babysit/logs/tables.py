@@ -22,8 +22,10 @@ class Tables:
         cells = _cells(text)
         for header in self.headers:
             by_class = header[0].lower() == "class"
-            if len(header) == len(cells) and by_class == (cells[0] == "all"):
-                pairs = [pair for pair in zip(header, cells, strict=True) if re.fullmatch(_NUMERIC, pair[1])]
+            # The last columns, of evaluation, may be filled in only now and then.
+            ragged = 3 <= len(cells) < len(header) and cells[0].isdigit() and re.fullmatch(_COUNTERS, header[0])
+            if (len(header) == len(cells) or ragged) and by_class == (cells[0] == "all"):
+                pairs = [pair for pair in zip(header, cells, strict=False) if re.fullmatch(_NUMERIC, pair[1])]
                 phase = "".join(f"{cell}: " for cell in cells if cell.lower() in TRAINING | EVALUATION)
                 if len(pairs) * 2 > len(cells):
                     return phase + ", ".join(f"{name}={cell.replace(',', '.')}" for name, cell in pairs)
@@ -53,7 +55,7 @@ def _cells(text: str) -> list[str]:
     text = text.strip(" \t|│┃:#")
     for separator in (r"[|│┃]", r";", r"\t+", r","):
         if re.search(separator, text):
-            return [_without_bracket(cell.strip(' "')) for cell in re.split(separator, text)]
+            return [_first_of_list(_without_bracket(cell.strip(' "'))) for cell in re.split(separator, text)]
     # A space parts columns, except within a name such as `Training Loss`.
     joined = re.sub(r"(?i)\b(train\w*|val\w*|test|eval|dev|avg|total|learning) (?=loss|acc|rate|f1)", "\\1\0", text)
     return [_without_bracket(cell.replace("\0", " ")) for cell in joined.split()]
@@ -61,3 +63,7 @@ def _cells(text: str) -> list[str]:
 
 def _without_bracket(cell: str) -> str:
     return cell if "(" in cell else cell.rstrip(")")
+
+
+def _first_of_list(cell: str) -> str:
+    return re.split(r"[,\]]", cell[1:])[0] if cell.startswith("[") else cell

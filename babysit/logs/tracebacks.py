@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field, replace
 
 from babysit.logs.prefixes import Prefix
-from babysit.model.log import Evidence, Frame, Traceback
+from babysit.model.log import CHAINED, Evidence, Frame, Traceback
 
 OPENING = "Traceback (most recent call last)"
 
@@ -32,6 +32,7 @@ class Open:
 class Tracebacks:
     found: list[tuple[Traceback, int]] = field(default_factory=list)  # with the advances at the time
     open: dict[str, Open] = field(default_factory=dict)  # by rank
+    joins: dict[str, str] = field(default_factory=dict)  # by rank, since other ranks write in between
     continues: bool = False  # the latest message may go on in the next line
 
     def take(self, text: str, prefix: Prefix, rank: str | None, evidence: Evidence, advances: int, before: str) -> bool:
@@ -49,7 +50,12 @@ class Tracebacks:
             return self._extend(body, len(prefix.starts) > (2 if rank else 1), rank)
         return False
 
+    def join(self, rank: str, sentence: str) -> None:
+        if len(self.joins) < _MOST_OPEN:
+            self.joins[rank] = sentence[:300]
+
     def _begin(self, rank: str, intro: str) -> None:
+        intro = self.joins.pop(rank, "" if rank and CHAINED in intro else intro)
         before = self.open.pop(rank, None)
         if len(self.open) < _MOST_OPEN:
             writers = before.writers + 1 if before else 1

@@ -73,6 +73,8 @@ def is_training(attempt: AttemptState, line: Line) -> bool:
         return attempt.odometer.is_training_bar(line.frame, True, False)
     if attempt.under_heading and not (line.counts or layout.says_training):
         return False
+    if attempt.under_heading and not layout.says_training and attempt.odometer.stands_at(line.counts, layout.kind):
+        return False
     if line.under_bar or not attempt.training_kinds or layout.kind in attempt.training_kinds:
         return True
     if attempt.just_said("finished"):

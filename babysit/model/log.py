@@ -10,6 +10,7 @@ Role = Literal["train_loss", "eval_loss", "metric", "lr", "grad_norm", "loss_sca
 
 # Written to a log before each launch, so that attempts are told apart exactly.
 ATTEMPT_MARKER = "=== babysit: launch"
+CHAINED = "he above exception"  # in both of the sentences that join two tracebacks
 
 
 @frozen

@@ -8,7 +8,7 @@ match:
   - '(?:Error|Exception|what\(\)|exception): .{0,120}(?:(?:CUDA|HIP|cuda) (?:runtime |driver |kernel )?(?:error|failed)|cuDNN error|cuFFT error|cusolver error|cublas runtime error|Triton Error \[|miopenStatus)'
   - '(?:Error|Check failed)\b.{0,200}(?:CUDA_ERROR_[A-Z]|CUBLAS_STATUS_[A-Z]|CUDNN_STATUS_[A-Z]|cudaError[A-Z]|hipError[A-Z])'
   - '\.(?:cu|cuh|hip):\d+: .{0,200}Assertion .{0,200}failed'
-  - '^(?:\[(?:CUDA|cuBLAS|cuDNN|CUDNN) ERROR\]|CUDA error(?: at|:| \d)|GPUassert: |Memory access fault by GPU)|HSA_STATUS_ERROR_(?:MEMORY|EXCEPTION)'
+  - '^(?:\[(?:CUDA|cuBLAS|cuDNN|CUDNN) ERROR\]| ?CUDA [Ee]rror(?: at|:| \d)|GPUassert: )|Memory access fault by GPU|Check failed: \w+ == cudaSuccess|HSA_STATUS_ERROR_(?:MEMORY|EXCEPTION)'
   - 'Error: .{0,80}(?:NVIDIA driver on your system is too old|Found no NVIDIA driver|No (?:CUDA|HIP) GPUs are available|CUDA unknown error|CUDA driver (?:initialization failed|version is insufficient)|Unexpected error from cudaGetDeviceCount)'
   - 'Failed to get convolution algorithm|DNN library (?:is not found|initialization failed)|Blas x?GEMM launch failed'
 unless:
@@ -41,3 +41,5 @@ tests:
   - {name: TensorFlow on a machine without a GPU, log: "E cuda_driver.cc:271] INTERNAL: CUDA error: failed call to cuInit: CUDA_ERROR_NO_DEVICE", fires: false}
   - {name: a fallback, log: "UserWarning: Plan failed with a cudnnException: CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR: Error CUDNN_STATUS_NOT_SUPPORTED", fires: false}
   - {name: out of memory, log: "RuntimeError: CUDA error: out of memory", fires: false}
+  - {name: in the middle of a bar, log: " 10%|##Memory access fault by GPU node-2 on address 0x1000."}
+  - {name: from a C program, log: "CUDA Error: unspecified launch failure"}

@@ -3,7 +3,7 @@ id: killed
 severity: critical
 description: The job was killed by SIGKILL. That is often the kernel reclaiming memory, but the log does not prove it.
 match:
-  - '(?:^|[\d\]})%]|it/s|s/it)Killed(?:: 9)?$|\b\d+\]?\+? +Killed(?:: 9)?(?:  +\S|$)|^zsh: killed '
+  - '(?:^|[\da-z\]})%.|\\/-])Killed(?:: 9)?$|\b\d+\]?\+? +Killed(?:: 9)?(?:  +\S|$)|^zsh: killed '
   - 'failed \(exitcode: -9\)|Signal 9 \(SIGKILL\) received|exits with return code = -9\b|terminated with code -9\b'
   - '(?:terminated with signal|died with <Signals\.) ?SIGKILL|task[s]? [\d,-]+: Killed|exited on signal 9\b'
   - '(?:exit(?:ed with)?(?: exit)? (?:code|status)|Exit Code):? +137\b'
@@ -26,3 +26,7 @@ tests:
       E0101 10:00:00.000000 4 api.py:869] failed (exitcode: -9) local_rank: 1 (pid: 6) of binary: python
   - {name: another status, run: {job: {state: gone, exit_code: 1}}, fires: false}
   - {name: a word in the data, log: "sample 3: Video Killed the Radio Star", fires: false}
+  - {name: in Chinese and glued to a bar, log: " 51%|#####     | 51/100 [01:52<01:31,  1.39s/it]已杀死"}
+  - {name: in German, log: "run.sh: Zeile 4: 4121 Getötet                 python train.py"}
+  - {name: the same word in a sentence, log: "sample 3: 他已杀死了那条龙", fires: false}
+  - {name: glued to any line, log: "Loading the data...Killed"}

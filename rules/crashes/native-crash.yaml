@@ -11,22 +11,24 @@ match:
   - '(?:terminated with signal |died with <Signals\.|\*\*\* )(?P<kind>SIG(?:SEGV|ABRT|BUS|ILL|FPE))'
   - '(?P<kind>OMP: Error #\d+|double free or corruption|free\(\): invalid \w+|corrupted (?:size vs|double-linked)|stack smashing detected|munmap_chunk\(\)|malloc\(\): (?:invalid|corrupted|memory))'
   - '^terminate called (?:after throwing|without an active)|\bF (?:tensorflow|external)/.{0,200}Check failed|^LLVM ERROR: '
+  - '(?:[Ee]xit ?code|exit status|return code):? (?:(?P<number>13[24569])\b(?! \(interrupted)|(?P<kind>-10737[34]\d{4}|322122\d{4})\b)'
+  - '^libc\+\+abi(?:\.dylib)?: terminating|\.mm:\d+: failed assertion|^F\d{4} [\d:.]+ +\d+ \S+\] Check failed'
 or_when: run.job.exit_code in (-4, -6, -7, -8, -11, 132, 134, 135, 136, 139)
 clues:
   openmp: ['OMP: Error #15']
 let:
   what: >
     kind or {4: "Illegal instruction", 6: "Aborted", 7: "Bus error", 8: "Floating point exception", 11: "Segmentation fault"}
-    .get(number or signal or (run.job.exit_code or 0) | abs % 128) or "Aborted"
+    .get((number or signal or run.job.exit_code or 0) | abs % 128) or "Aborted"
 # Some libraries abort while Python shuts down, when all the work is done.
-soften: what is matching("(?i)abo?rt|ABRT") and run.attempt.markers.finished is before(hit) and not run.short_of_total
+soften: what | string is matching("(?i)abo?rt|ABRT") and run.attempt.markers.finished is before(hit) and not run.short_of_total
 # An abort is how C++ reports an error, which another rule may know.
-cause: 38 if what is matching("(?i)abo?rt|ABRT") and not clues.openmp else 55
-message: The process crashed in native code ({{ what }}).
+cause: 38 if what | string is matching("(?i)abo?rt|ABRT") and not clues.openmp else 55
+message: The process crashed in native code ({{ "Windows status " ~ what if what is number else what }}).
 advice: >
   {% if clues.openmp %}Two OpenMP runtimes are loaded. Keep one; KMP_DUPLICATE_LIB_OK only hides it and risks wrong results.
-  {% elif what is matching("(?i)illegal|SIGILL") %}A library was built for CPU features that this machine lacks. Install another build.
-  {% elif what is matching("(?i)bus") %}A mapped file could not be read or grown: check /dev/shm and any network disk.
+  {% elif what | string is matching("(?i)illegal|SIGILL") %}A library was built for CPU features that this machine lacks. Install another build.
+  {% elif what | string is matching("(?i)bus") %}A mapped file could not be read or grown: check /dev/shm and any network disk.
   {% else %}Run it with PYTHONFAULTHANDLER=1 to see where, and check that compiled extensions match the installed framework.{% endif %}
 playbook: report
 tests:
@@ -36,3 +38,7 @@ tests:
   - {name: by its exit status, run: {job: {state: gone, exit_code: 139}}, says: Segmentation}
   - {name: a segmentation model, log: "Segmentation fault detection, fold 2", fires: false}
   - {name: at shutdown, log: "Epoch 2/2: loss 0.5\nTraining finished\nterminate called without an active exception", severity: warning}
+  - {name: on Windows, log: "Process finished with exit code -1073741571 (0xC00000FD)", says: Windows status}
+  - {name: a wrapper's word, log: "Training failed with exit code 139", says: Segmentation}
+  - {name: in French, log: "Erreur de segmentation (core dumped)", says: Segmentation}
+  - {name: on macOS, log: "libc++abi: terminating due to uncaught exception of type c10::Error"}

@@ -14,8 +14,12 @@ unless: ['(?i)\bretrying\b|\bwarning\b|gloo|NCCL|Dist\w+Error|client socket']
 let:
   host: (hit.evidence.text ~ " " ~ hit.following) | capture("(?:host='|https?://)([A-Za-z0-9.-]+)")
   raised: run.attempt.tracebacks | rejectattr("trained_after") | outcomes | list
+  # The script got past the request, if it later died of something else.
+  later_crash: >
+    run.attempt.tracebacks | begun_after(hit) | outcomes | rejectattr("rank") | select("entered_by", "^(<module>|_run_module_as_main)$")
+    | rejectattr("exception", "matching", "ChildFailed|Process|Dist[A-Z]|Connection|Signal") | rejectattr("message", "matching", "[Gg]loo|NCCL") | list
 when: >
-  not raised or raised | rejectattr("intro", "matching", "Exception ignored|Exception in thread") | list
+  not later_crash and (not raised or raised | rejectattr("intro", "matching", "Exception ignored|Exception in thread") | list)
 cause: 60
 message: A network request{{ " to " ~ host if host else "" }} failed, and the job gave up.
 advice: >
@@ -38,3 +42,24 @@ tests:
         File "/usr/lib/python3.11/threading.py", line 1045, in _bootstrap_inner
       socket.gaierror: [Errno -3] Temporary failure in name resolution
     fires: false
+  - name: handled, before an unrelated crash
+    log: |
+      Traceback (most recent call last):
+        File "train.py", line 9, in check_for_updates
+      socket.gaierror: [Errno -3] Temporary failure in name resolution
+      Using the cached copy
+      Traceback (most recent call last):
+        File "train.py", line 40, in <module>
+      KeyError: 'label'
+    fires: false
+  - name: raised again under another name
+    log: |
+      Traceback (most recent call last):
+        File "train.py", line 9, in fetch
+      socket.gaierror: [Errno -3] Temporary failure in name resolution
+
+      During handling of the above exception, another exception occurred:
+
+      Traceback (most recent call last):
+        File "train.py", line 40, in <module>
+      RuntimeError: no data

@@ -9,7 +9,7 @@ match:
   - 'Received (?:1|15|Signals\.SIG(?:TERM|HUP)) death signal|got signal: (?:1|15)\b'
   - '(?:[Rr]eceived|[Cc]aught|Got) (?:signal:? )?(?:SIGTERM|SIGHUP|signal 15)\b|SIGTERM received'
   - 'failed \(exitcode: -(?:1|15)\)|(?:terminated with signal|died with <Signals\.) ?SIG(?:TERM|HUP)|exits with return code = -15'
-  - '(?:^|[\d\]})%])(?:Terminated|Hangup)(?:: \d+)?$|\b\d+ (?:Terminated|Hangup)(?:: \d+)?  +\S|task[s]? [\d,-]+: Terminated'
+  - '(?:^|[\d\]})%.|\\/-])(?:Terminated|Hangup)(?:: \d+)?$|\b\d+ (?:Terminated|Hangup)(?:: \d+)?  +\S|task[s]? [\d,-]+: Terminated'
   - 'TERM_(?:FORCE_)?(?:OWNER|ADMIN): '
 # A script's helpers, ended when it is done with them.
 unless: ['(?:Killed|Terminated|Hangup)  .*\b(?:tensorboard|nvidia-smi|redis-server|Xvfb|sleep|tail|watch|vllm)\b']
@@ -53,3 +53,4 @@ tests:
     fires: false
   - {name: workers shut down after the end, log: "Epoch 2/2: loss 0.5\nTraining finished\n*** SIGTERM received at time=1 on cpu 3 ***", fires: false}
   - {name: the script ended its own helper, log: "run.sh: line 9: 41 Terminated              tensorboard --logdir runs", fires: false}
+  - {name: glued to a spinner, log: "epoch 3 of 9 /Terminated"}

@@ -3,7 +3,7 @@ id: time-limit
 severity: critical
 description: The scheduler ended the job at its time limit.
 match:
-  - 'CANCELLED AT \S+ DUE TO TIME LIMIT|State: TIMEOUT\b'
+  - 'CANCELLED (?:AT \S+ )?DUE TO TIME LIMIT|qmaster enforced h_rt|State: TIMEOUT\b'
   - 'TERM_(?:RUNLIMIT|CPULIMIT|DEADLINE): |PBS: job killed: (?:walltime|cput)|exceeded (?:its |the )?(?:hard )?wall ?(?:clock|time)(?: time| limit)'
   - 'this job is timed-out|UncompletedJobError: Job .{0,40}timed-out|MaxRuntimeExceeded|Job was active longer than specified deadline'
 or_when: run.job.reason in ("TIMEOUT", "DEADLINE")
@@ -41,3 +41,4 @@ tests:
       Resuming from step 40
       step 41 loss 0.5
     fires: false
+  - {name: Grid Engine, log: "failed 37 : qmaster enforced h_rt, h_cpu, or h_vmem limit"}

@@ -6,9 +6,10 @@ description: |
   Of several ranks' exceptions, the first that is not a reaction to another process is named.
 match:
   - 'Traceback \(most recent call last\)'
-  - '^(?:Syntax|Indentation|Tab)Error: '
+  - '^(?:(?:Syntax|Indentation|Tab)Error)+: '
   - '(?P<said>^\S+\.py: error: .+|^\S*python[\d.]*: (?:can.t open file|No module named) .+)'
-  - '(?:exits with return code = |srun: error: .{1,80}: Exited with exit code |failed \(exitcode: )(?P<status>[1-9]\d*)'
+  - '(?:exits with return code = |srun: error: .{1,80}: Exited with exit code |failed \(exitcode: |^Process finished with exit code |^Exited with exit code )(?P<status>[1-9]\d*)'
+  - '(?P<said>\b(?:python[\d.]*|torchrun|accelerate|deepspeed): (?:command not found|No such file or directory))$'
 params:
   # Exceptions that Python, a library or a sweep prints and carries on from: by the line before, or the outermost frame.
   aside_after: 'Exception ignored|Logging error|Error in atexit|Error in sys.excepthook'
@@ -97,3 +98,19 @@ tests:
     fires: false
   - {name: the log ends half-way through it, log: &half "Traceback (most recent call last):", says: cut short}
   - {name: a live job is still writing it, log: *half, run: {job: {state: alive}}, fires: false}
+  - {name: no interpreter, log: "job.sh: line 12: python: command not found", says: command not found}
+  - {name: another command is missing, log: "job.sh: line 3: module: command not found", fires: false}
+  - {name: an IDE's word, log: "Process finished with exit code 2", says: status 2}
+  - {name: two ranks in one line, log: "SyntaxErrorSyntaxError: : bad syntaxbad syntax"}
+  - name: the end of a chain under srun's label
+    log: |
+      0: Traceback (most recent call last):
+      0:   File "train.py", line 3, in <module>
+      0: KeyError: 'first'
+      0:
+      0: During handling of the above exception, another exception occurred:
+      0:
+      0: Traceback (most recent call last):
+      0:   File "train.py", line 5, in <module>
+      0: ValueError: second
+    says: second

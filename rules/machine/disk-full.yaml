@@ -8,7 +8,8 @@ match:
   - '(?:OSError|OperationalError|Exception): .{0,40}(?:Not enough (?:free )?disk space|database or disk is full)'
   - '(?P<likely>PytorchStreamWriter failed writing file|inline_container\.cc:\d+\] \. unexpected pos)'
   - 'code: (?:28, kind: StorageFull|122, kind: \w*Quota)'
-unless: ['(?i)\bwarn(?:ing)?\b|\bretrying\b|inotify']
+  - 'node was low on resource: ephemeral-storage|ephemeral local storage usage exceeds|killed due to exceeding \w+ quota|OutOfDiskError: '
+unless: ['(?i)\bwarn(?:ing)?\b(?! +Evicted)|\bretrying\b|inotify']
 clues:
   full: ['(?:No space left on device|Disk quota exceeded)(?:: .(?P<path>[^''"]+))?']
 let:
@@ -31,3 +32,4 @@ tests:
   - {name: torch.save, log: "RuntimeError: [enforce fail at inline_container.cc:778] . PytorchStreamWriter failed writing file data/3: file write failed", says: does not prove}
   - {name: a write that was retried, log: "WARNING: write failed (No space left on device), retrying", fires: false}
   - {name: shared memory, log: "OSError: [Errno 28] No space left on device: '/dev/shm/x'", fires: false}
+  - {name: a Kubernetes eviction, log: "1m  Warning  Evicted  pod/train  The node was low on resource: ephemeral-storage."}

@@ -8,6 +8,7 @@ match:
   - 'DataLoader worker \(pid.{1,200}(?:exited unexpectedly|is killed by signal)'
   - 'Unexpected (?:segmentation fault|floating-point exception) encountered in worker'
   - 'Pin memory thread exited unexpectedly|Error: DataLoader timed out after|(?:BrokenProcessPool|TerminatedWorkerError): '
+  - 'Error: .{0,20}background workers are no longer alive|DataLoader process \(pid.{1,40}(?:exited|killed)'
 clues:
   signal: ['DataLoader worker \(pid.{1,30} is killed by signal: (?P<name>[A-Z][a-z ]+)']
 let:
@@ -39,3 +40,4 @@ tests:
         File "/venv/site-packages/torch/utils/data/dataloader.py", line 1479, in __del__
       RuntimeError: DataLoader worker (pid 12) is killed by signal: Aborted.
     fires: false
+  - {name: another library's loader, log: "RuntimeError: Some background workers are no longer alive"}

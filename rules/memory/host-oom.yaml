@@ -13,7 +13,8 @@ match:
   - '(?P<killer>TERM_MEMLIMIT:|PBS: job killed: [pv]?mem|gone over (?:cgroup )?memory limit)'
   - '(?P<killer>killed due to (?:the node running low on memory|memory pressure)|RayOutOfMemoryError: )'
   - '(?P<killer>killed by YARN for exceeding (?:physical )?memory|is running .{0,20}beyond .{0,14}memory limit|java\.lang\.OutOfMemoryError)'
-unless: ['(?i)\bwarn(?:ing)?\b|\bretrying\b|cudaError|CUDA error|^\s+(?:raise|except)\b']
+  - '(?P<killer>node was low on resource: memory|ObjectStoreFullError: |exceeds job (?:hard|master) limit .h_(?:vmem|rss))'
+unless: ['(?i)\bwarn(?:ing)?\b(?! +Evicted)|\bretrying\b|cudaError|CUDA error|^\s+(?:raise|except)\b']
 or_when: run.job.reason == "OUT_OF_MEMORY"
 when: not hit or hit.following is not matching("Out of memory error on GPU")
 suppresses: [terminated]
@@ -37,3 +38,4 @@ tests:
   - {name: Slurm's end state alone, run: {job: {state: gone, reason: OUT_OF_MEMORY}}}
   - {name: TensorFlow's hint, log: "W tensorflow/core/framework/cpu_allocator_impl.cc:82] Allocation of 188160000 exceeds 10% of free system memory.", fires: false}
   - {name: the GPU's memory, log: "MemoryError: std::bad_alloc: out_of_memory: CUDA error at: rmm/cuda_memory_resource.hpp", fires: false}
+  - {name: a Kubernetes eviction, log: "1m  Warning  Evicted  pod/train  The node was low on resource: memory."}

@@ -10,17 +10,20 @@ params:
   times_best: 100
   times_start: 10
 needs: [run.loss]
-only_if: run.loss.count > params.readings and run.loss.last > params.times_start
+only_if: run.loss.count > 2 and run.loss.last > params.times_start
 let:
   recent: run.loss.values[-(params.readings | int):] | finite
   earlier: run.loss.values[:-(params.readings | int)] | finite
   # Levels below 1 count as 1 at the start, where many losses begin near 0 and grow.
   start: "[(earlier[:1] + earlier[:3]) | median | default(0, true) | abs, 1] | max"
   best: "[earlier | smoothed(5) | min | default(start) | abs, start / 100] | max"
-  climbed: recent and earlier and recent | min >= [start * params.times_start, best * params.times_best] | max
+  # So far above the first reading that there is no need to wait for more.
+  first: "[run.loss.values[0] | abs, 1] | max"
+  ran_away: run.loss.values[0] > 0.01 and run.loss.last > first * 1000000 and run.loss.values[-2] > first * 10000 and run.loss.last > 10 * run.loss.values[1]
+  climbed: ran_away or recent and earlier and recent | min >= [start * params.times_start, best * params.times_best] | max
   lr: run.attempt.with_role("lr") | map(attribute="values") | map("finite") | sum(start=[]) | max | default(0)
   # A run that blew up before its first reading has no earlier level, but its learning rate gives it away.
-  from_the_start: recent and lr > 1 and recent | median > 10000 and start > 10000
+  from_the_start: earlier and recent and lr > 1 and recent | median > 10000 and start > 10000
 when: >
   (climbed or from_the_start) and run.loss.values is not running_total and not run.trials and not run.attempt.markers.study
 soften: (run.attempt.series | join(" ") ~ run.loss.latest.text) is matching("(?i)reward|rew_mean|value_loss|critic|episode")
@@ -28,7 +31,7 @@ cause: 62
 suppresses: [loss-spike, loss-rising, overfitting, metric-stalled]
 evidence: [run.loss.latest]
 message: >
-  The training loss has diverged: it is {{ run.loss.last | number }}{{ ", after starting near " ~ earlier[0] | number if climbed
+  The training loss has diverged: it is {{ run.loss.last | number }}{{ ", after starting near " ~ run.loss.values[0] | number if climbed
   else ", under a learning rate of up to " ~ lr | number }}.
 advice: >
   Go back to a checkpoint from before the climb, with a lower learning rate: `babysit restart --set lr=...` patches
@@ -53,4 +56,9 @@ tests:
     fires: false
   - name: a loss that starts near 0 and grows
     generate: "{% for at in range(1, 9) %}step {{ at }} loss {{ 0.000001 * 6 ** at }}\n{% endfor %}"
+    fires: false
+  - name: a millionfold within its first readings
+    generate: "{% for loss in [0.9, 40000.5, 800000000.5] %}epoch {{ loop.index }} loss {{ loss }}\n{% endfor %}"
+  - name: one wild batch
+    generate: "{% for loss in [0.9, 0.8, 800000000.5] %}step {{ loop.index }} loss {{ loss }}\n{% endfor %}"
     fires: false

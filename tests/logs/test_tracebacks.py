@@ -60,3 +60,10 @@ def test_the_first_of_many_is_kept():
 def test_numbers_in_an_error_are_not_training():
     attempt = attempt_of("step 1 loss 0.5", *traceback_lines("ValueError: bad batch:"), "  step 12 has size 3")
     assert (attempt.progress.step, attempt.tracebacks[0].trained_after) == (1, False)
+
+
+def test_chains_under_srun_labels_that_interleave():
+    chain_of = [*traceback_lines("KeyError: 0"), "", "During handling of the above exception", "", *traceback_lines()]
+    labelled = ([f"{rank}: {line}".rstrip() for line in chain_of] for rank in (0, 1))
+    found = attempt_of(*chain(*zip(*labelled, strict=True))).tracebacks
+    assert [(t.rank, "During" in t.intro) for t in found] == [("0", False), ("1", False), ("0", True), ("1", True)]

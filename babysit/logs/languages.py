@@ -1,0 +1,34 @@
+"""What a shell says of a dead process in other languages, so that rules need only know the English words."""
+
+_SIGNALS = {
+    "Killed": (
+        "已杀死",
+        "已砍掉",
+        "強制終了",
+        "죽었음",
+        "Убито",
+        "Getötet",
+        "Processus arrêté",
+        "Terminado (killed)",
+        "Ucciso",
+    ),
+    "Terminated": ("已终止", "종료됨", "Завершено"),
+    "Segmentation fault": (
+        *("段错误", "セグメンテーション違反", "세그멘테이션 오류", "Ошибка сегментирования", "Speicherzugriffsfehler"),
+        *("Erreur de segmentation", "Violación de segmento", "Errore di segmentazione", "Falha de segmentação"),
+    ),
+    "Aborted": ("已放弃", "중지됨", "Аварийный останов"),
+    "Bus error": ("总线错误",),
+    "Illegal instruction": ("非法指令",),
+}
+_ENGLISH = {foreign: english for english, translations in _SIGNALS.items() for foreign in translations}
+
+
+def in_english(message: str) -> str:
+    """The notice stands alone or after a pid. What follows it is a bracket about a core dump, or the command."""
+    for foreign, english in _ENGLISH.items():
+        if foreign in message:
+            before, _, after = message.partition(foreign)
+            if (not before or before.rstrip()[-1:].isdigit()) and (not after or after.startswith(("  ", " (", "（"))):
+                return before + english + (after if after.startswith("  ") else "")
+    return message
