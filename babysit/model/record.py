@@ -30,6 +30,7 @@ class RunRecord:
     id: str
     name: str
     log: str
+    project: str | None = None  # where it lay when this was saved; only the store reads it
     command: tuple[str, ...] = ()  # as it was given to `babysit run`
     launch: Launch | None = None  # the latest one, with every change made so far
     handle: Handle | None = None

@@ -17,7 +17,9 @@ def may_act(case: Case, finding: Finding, playbook: Playbook) -> bool:
         return True
     trends, limit = run.trends, run.options.stall_after
     idle_s = (trends.still_s if trends.phase == "starting" else trends.idle_s) or 0
-    if limit is not None and idle_s >= limit:
+    # A launcher that restarts its own workers is given the time to.
+    recovers_itself = finding.from_error and run.recipe.launcher_restarts
+    if limit is not None and idle_s >= limit and not recovers_itself:
         return True
     if finding.from_error and idle_s < ERROR_PATIENCE_S:
         return False

@@ -8,6 +8,7 @@ import stat
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -91,7 +92,7 @@ class RunFolder:
         for name in ("record.json", "record.spare.json"):
             try:
                 if (data := read_state(self.path / name)) is not None:
-                    return decode(RunRecord, data)
+                    return self._at_home(decode(RunRecord, data))
             except (DamagedFile, ShapeError) as problem:
                 if isinstance(problem, UnknownKey):
                     raise BabysitError(
@@ -99,8 +100,19 @@ class RunFolder:
                     ) from None
         return None
 
+    def _at_home(self, record: RunRecord) -> RunRecord:
+        """The project may have been moved or copied. A copy must not take the original's job for its own."""
+        was, root = record.project, str(self.store.root)
+        record = replace(record, project=None)
+        if was is None or was == root:
+            return record
+        record = decode(RunRecord, _rebased(encode(record), was, root))
+        if os.path.isdir(os.path.join(was, FOLDER)) and not os.path.samefile(was, root):
+            return replace(record, handle=None, journal=None, supervisor=None, launch=None)
+        return record
+
     def save(self, record: RunRecord) -> None:
-        data = encode(record)
+        data = encode(replace(record, project=str(self.store.root)))
         write_state(self.path / "record.json", data, durable=True)
         with suppress(OSError):
             write_state(self.path / "record.spare.json", data)
@@ -113,6 +125,14 @@ class RunFolder:
 
     def save_cache(self, name: str, data: Any) -> None:
         write_state(self.path / f"{name}.json", data)
+
+
+def _rebased(data: Any, old: str, new: str) -> Any:
+    if isinstance(data, dict):
+        return {_rebased(key, old, new): _rebased(value, old, new) for key, value in data.items()}
+    if isinstance(data, list):
+        return [_rebased(item, old, new) for item in data]
+    return new + data.removeprefix(old) if isinstance(data, str) and f"{data}/".startswith(f"{old}/") else data
 
 
 def _try_lock(descriptor: int) -> bool:

@@ -69,18 +69,27 @@ def test_lightning_cli_from_divergence_to_convergence(workspace):
     assert (second[-1]["step"], second[-1]["error"] < 1e-3) == (239, True)
 
 
-@pytest.mark.parametrize(("fault", "cause"), [("kill", "killed"), ("sleep", "collective-timeout")])
-def test_torchrun_recovers_and_leaves_no_orphan(workspace, fault, cause):
+def run_two_ranks(workspace, launcher, fault):
     # torchrun's store listens on every interface, so the job gets a network of its own.
     isolate = ["unshare", "--net", sys.executable, "-c", BRING_UP_LOOPBACK]
     if sys.platform != "linux" or subprocess.run([*isolate, "/bin/true"], capture_output=True).returncode:
         pytest.skip("no network namespace can be made here")
     workspace.script("two_ranks.py")
-    command = ["torchrun", "--nproc-per-node", "2", "--master-addr", "127.0.0.1", "train.py", "--fault", fault]
-    supervisor = workspace.start(
-        *isolate, BIN / "babysit", "run", "--", *command, log="screen.md", env={"GLOO_SOCKET_IFNAME": "lo"}
-    )
+    command = f"torchrun --nproc-per-node 2 {launcher} train.py --fault {fault}".split()
+    env = {"GLOO_SOCKET_IFNAME": "lo", "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1"}
+    supervisor = workspace.start(*isolate, BIN / "babysit", "run", "--", *command, log="screen.md", env=env)
     assert supervisor.wait() == 0, workspace.read("screen.md")[-3000:]
-    assert sorted((used["from"], used["rank"]) for used in workspace.launches()) == [(0, 0), (0, 1), (10, 0), (10, 1)]
-    assert list(workspace.issues()) == [f"{cause}-in-train.md"]
     assert workspace.processes() == []
+    return sorted((used["from"], used["rank"]) for used in workspace.launches())
+
+
+@pytest.mark.parametrize(("fault", "cause"), [("kill", "killed"), ("sleep", "collective-timeout")])
+def test_torchrun_recovers_and_leaves_no_orphan(workspace, fault, cause):
+    assert run_two_ranks(workspace, "--master-addr 127.0.0.1", fault) == [(0, 0), (0, 1), (10, 0), (10, 1)]
+    assert list(workspace.issues()) == [f"{cause}-in-train.md"]
+
+
+def test_torchruns_own_restart_is_not_fought(workspace):
+    launcher = "--max-restarts 1 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:29400 --local-addr 127.0.0.1"
+    assert run_two_ranks(workspace, launcher, "kill") == [(0, 0), (0, 0), (0, 1), (0, 1)]
+    assert workspace.read(".babysit/logs/train.log").count("=== babysit") == 1

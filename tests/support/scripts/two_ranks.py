@@ -32,7 +32,7 @@ distributed.barrier()
 impatient = distributed.new_group(timeout=timedelta(seconds=5))
 
 for step in range(done + 1, args.steps + 1):
-    if step == 12 and not args.resume:
+    if step == 12 and not args.resume and os.environ["TORCHELASTIC_RESTART_COUNT"] == "0":
         if rank == 1 and args.fault == "kill":
             os.kill(os.getpid(), signal.SIGKILL)
         if rank == 1:
