@@ -51,6 +51,7 @@ class RunRecord:
     best_position: tuple[float, float] = (-1, -1)  # step, epoch
     lr_scales: tuple[tuple[float, float], ...] = ()  # from when on the rate was what multiple of the original
     resumed_from: Checkpoint | None = None  # the copy that the last repair made
+    staged: tuple[Checkpoint, ...] = ()  # every copy made for a repair, as it was then
     journal: Journal | None = None
     actions: tuple[Action, ...] = ()
     issues: dict[str, str] = field(default_factory=dict)  # rule -> path

@@ -7,7 +7,8 @@ from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
-from babysit.checkpoints.catalog import examined
+from babysit.checkpoints.catalog import examined, is_unchanged
+from babysit.checkpoints.clone import remove
 from babysit.checkpoints.find import describe
 from babysit.checkpoints.inspect import inspect
 from babysit.checkpoints.keep import discard, kept_copies
@@ -79,6 +80,24 @@ def resumed_copy(case: Case, plan: Plan) -> Checkpoint | None:
     )
     modified = case.now if back.exact else back.source.modified
     return replace(staged, modified=modified, contents=contents, copy_of=back.source.origin)
+
+
+def tidy_staged(case: Case, plan: Plan | None = None) -> tuple[Checkpoint, ...]:
+    """Removes the copies of earlier repairs that nothing refers to, unless the job has written to them. Returns the rest."""
+    record = case.record
+    needed = {record.resumed_from.path} if plan and record.resumed_from else set()
+    command = " ".join([*record.launch.argv, *record.launch.files.values()]) if record.launch else ""
+    staged = [
+        *record.staged,
+        *filter(None, (describe(back.staged) for back in plan.deliveries if back.staged) if plan else ()),
+    ]
+    left = []
+    for copy in {copy.path: copy for copy in staged}.values():
+        if copy.path in needed or "/".join(Path(copy.path).parts[-2:]) in command:
+            left.append(copy)
+        elif is_unchanged(copy):
+            remove(Path(copy.path))
+    return tuple(left)
 
 
 def _redirect_pointers(case: Case, plan: Plan, leaving: Path) -> None:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from babysit.model.errors import Refusal
 from babysit.model.finding import Finding
 from babysit.model.plan import Plan
-from babysit.recovery import guards, incidents, slurm
+from babysit.recovery import guards, incidents, placement, slurm
 from babysit.recovery.case import Case
 from babysit.recovery.journal import action_for, new_plan_id
 from babysit.recovery.keeper import Keeper
@@ -122,7 +122,7 @@ class Responder(Operator):
         if case.verdict.state == "finished" and not case.run.job.live and not case.record.wrapped_up:
             incidents.resolve_open_issues(case)
             self.keeper.discard_all(case)
-            case.update(wrapped_up=True)
+            case.update(wrapped_up=True, staged=placement.tidy_staged(case))
 
 
 def _keep_watching(case: Case, plan: Plan, finding: Finding, reason: str) -> None:

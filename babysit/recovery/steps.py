@@ -97,6 +97,7 @@ def launch(case: Case, journal: Journal, step: Step) -> str | None:
             case.update(journal=journal, lr_scales=scales[-50:], resumed_from=placement.resumed_copy(case, plan))
         handle = backend.start(plan.launch, receipt)
     _record_launch(case, journal, plan.launch, handle)
+    case.update(staged=placement.tidy_staged(case, plan))
     return "relaunched; waiting for training to advance"
 
 

@@ -125,6 +125,7 @@ def test_nan_that_keeps_coming_back_is_lowered_three_times_and_then_reported(run
     assert status == 2
     assert [used["lr"] for used in launches] == pytest.approx([0.1, 0.03, 0.009, 0.0027])
     assert launches[2]["from"] < launches[1]["from"]
+    assert len(list(workspace.root.glob(".babysit/runs/*/repairs/*/step_*.pt"))) == 1
     (issue,) = workspace.issues().values()
     assert "status: open" in issue
     assert "did not help" in issue
