@@ -3,30 +3,35 @@
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
 
 from babysit.model.checkpoint import Checkpoint
+from babysit.model.filenames import WEIGHT_SUFFIXES, is_checkpoint_name, is_record_name
 
-_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors", ".keras", ".h5", ".pth.tar", ".pt.tar")
-# Files of these kinds are checkpoints only if their name says so.
-_NAMED_FILE = (
-    r"(?i)(.*(ckpt|checkpoint|snapshot).*|(train(ing)?_)?state|last|latest|(step|epoch)[-_]?\d+)"
-    r"\.(pkl|pickle|npz|msgpack|bin|tar|json)"
-)
 _NUMBERED_FOLDER = r"(?i)(checkpoint|ckpt|(global_)?step|epoch|iter)[-_]?\d+|.*\.ckpt"
-_FOLDER_PARTS = (*_SUFFIXES, ".bin", ".distcp", ".metadata", "trainer_state.json")
+_FOLDER_PARTS = (*WEIGHT_SUFFIXES, ".bin", ".distcp", ".metadata", "trainer_state.json")
+_COMPONENT = r"(?i)model|optim|sched|rng|state|shard|rank|weights|params|adapter|ema"
+_WHOLE = r"(?i)(.*[^a-z])?(last|latest|best|final)([^a-z].*)?"
+_SHARD = (
+    r"(?i)rank|shard|-of-|states?[-_.]|consolidated|(optimizer|scheduler|model|sampler)_\d\.(bin|safetensors)|distcp"
+)
+_PROJECT_MARKS = {".babysit", ".git", "babysit.yaml", "pyproject.toml", "train.py"}
 _NOT_OUTPUT = ("wandb", "data", "dataset", "datasets", "node_modules", "site-packages", "__pycache__")
 _MOST_ENTRIES = 2000
 _MOST_FOLDERS = 200
 
 
-def find_checkpoints(folders: Iterable[str], depth: int = 3) -> list[Checkpoint]:
-    """Oldest first, and not yet inspected. `folders` may be glob patterns, and may name checkpoints outright."""
+def find_checkpoints(folders: Iterable[str], depth: int = 3, names: Sequence[str] = ()) -> list[Checkpoint]:
+    """Oldest first, and not yet inspected. `folders` may be glob patterns, and may name checkpoints outright.
+
+    `names` are glob patterns of further files that count, whatever their kind.
+    """
     places = [place for folder in folders for place in ([folder] if os.path.exists(folder) else glob.glob(folder))]
-    paths = {path for place in places for path in _search(place, depth)}
+    paths = {path for place in places for path in _search(place, depth, names)}
     return sorted(filter(None, map(describe, paths)), key=lambda checkpoint: (checkpoint.modified, checkpoint.path))
 
 
@@ -61,15 +66,32 @@ def _entries(folder: str) -> list[os.DirEntry[str]]:
 
 def _is_one_checkpoint(folder: str) -> bool:
     """A folder of parts that are only of use together."""
+    names = {entry.name for entry in _entries(folder)}
+    if names & _PROJECT_MARKS:
+        return False
+    if ".metadata" in names or {"trainer_state.json", "optimizer.pt"} <= names or "random_states_0.pkl" in names:
+        return True
     if not re.fullmatch(_NUMBERED_FOLDER, os.path.basename(folder)):
-        names = {entry.name for entry in _entries(folder)}
-        return ".metadata" in names or {"trainer_state.json", "optimizer.pt"} <= names or "random_states_0.pkl" in names
-    names = {entry.name for entry in files_in(folder)}
-    parts = [name for name in names if name.endswith(_FOLDER_PARTS)]
-    return len(parts) > 1 or "config.json" in names or any(name.endswith((".distcp", ".safetensors")) for name in parts)
+        return False
+    files = [entry.name for entry in files_in(folder)]
+    parts = {name for name in files if name.endswith(_FOLDER_PARTS)}
+    if "trainer_state.json" not in names and _are_alternatives(parts):
+        return False
+    has_several = len(parts) > 1 and any(re.search(_COMPONENT, name) for name in parts)
+    return has_several or "config.json" in files or any(name.endswith((".distcp", ".safetensors")) for name in parts)
 
 
-def _search(place: str, depth: int) -> Iterator[str]:
+def _are_alternatives(names: set[str]) -> bool:
+    """Such as last.pt and best.pt, or model_5.pt and model_10.pt."""
+    series = [re.sub(r"\d+", "0", name) for name in names if not re.search(_SHARD, name)]
+    return len(set(series)) < len(series) or any(re.fullmatch(_WHOLE, name) for name in names)
+
+
+def _is_named(name: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns) and not is_record_name(name)
+
+
+def _search(place: str, depth: int, names: Sequence[str]) -> Iterator[str]:
     if os.path.isfile(place) or _is_one_checkpoint(place):
         yield place
         return
@@ -80,7 +102,7 @@ def _search(place: str, depth: int) -> Iterator[str]:
                 if entry.name.startswith(".") or entry.name in _NOT_OUTPUT:
                     continue
                 if entry.is_file():
-                    if entry.name.endswith(_SUFFIXES) or re.fullmatch(_NAMED_FILE, entry.name):
+                    if is_checkpoint_name(entry.name) or _is_named(entry.name, names):
                         yield entry.path
                 elif entry.is_dir(follow_symlinks=False) and (budget := budget - 1) >= 0:
                     if _is_one_checkpoint(entry.path):

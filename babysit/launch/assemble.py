@@ -18,15 +18,12 @@ def assemble(launch: Launch, config: RunConfig, stated: str | None) -> Recipe:
     resume = infer_resume(invocation)
     if stated is not None:
         resume = with_script_facts(stated_resume(stated), resume)
-    folders = [invocation.path(config.checkpoints)] if config.checkpoints else saves.checkpoint_folders(invocation)
     files = [*map(str, filter(None, [invocation.script])), *invocation.config_files, *wrapper_files(launch)]
     restarts = launcher_options(invocation).get("max_restarts")
     recipe = Recipe(
         script=str(invocation.script) if invocation.script else None,
         trains=facts.trains(invocation),
         resume=resume,
-        checkpoint_folders=tuple(folders),
-        checkpoint_files=() if config.checkpoints else tuple(saves.save_patterns(invocation)),
         knobs=find_knobs(invocation, config.knobs),
         limits=find_limits(invocation),
         code_files=tuple(file for file in dict.fromkeys(files) if file not in launch.files),
@@ -37,6 +34,7 @@ def assemble(launch: Launch, config: RunConfig, stated: str | None) -> Recipe:
         launcher=invocation.command.launcher,
         launcher_restarts=int(restarts.text) if restarts and restarts.text.isdecimal() else 0,
     )
+    recipe = saves.with_places(recipe, invocation, config.checkpoints)
     return _with_starting_point(recipe, invocation, resume) if resume else recipe
 
 

@@ -14,10 +14,12 @@ _UNCHANGED = (
     r"|as_posix|r?strip|lower|sorted|list|max|min|next|reversed|pop|cast|BytesIO|check_file"
 )
 _SEARCHES = r"i?glob|rglob|iterdir|listdir|scandir|walk|get_last_checkpoint|latest_checkpoint"
-_LOADS = r"_?(load|restore|resume)\w*|read(_text|_bytes)?|\w+_(load|restore)"
+_LOADS = r"_?(load|restore|resume)\w*|read(line|_text|_bytes)?|\w+_(load|restore)"
 _SAVES = r"_?save\w*|dump|write(_text|_bytes)?|ModelCheckpoint|\w+_save"
 _TRAINER_KEYWORDS = ("resume_from_checkpoint", "ckpt_path")
 _PROGRESS = r"(?i).*(optim|epoch|step|iter).*|opt(_state\w*)?"
+_POSITION = r"start(_(step|epoch|iter))?|(global_|last_)?(step|epoch)"
+_SAME_CONTENTS = ("load", "loads", "int", "strip", "split", "item")
 _MOST_STEPS = 400
 
 
@@ -32,7 +34,7 @@ class Form:
 @dataclass(frozen=True)
 class Use:
     # load, trainer (handed to a library's loop), save, derive, progress (a step or optimizer is taken from
-    # its contents), compare, isfile, isdir, or pass (to code that was not read)
+    # its contents), key (of its contents), compare, isfile, isdir, or pass (to code that was not read)
     kind: str
     form: Form
     node: ast.AST
@@ -114,7 +116,8 @@ class Flow:
             for target in up.targets if isinstance(up, ast.Assign) else [up.target]:
                 self._bind(target, form)
         elif isinstance(up, ast.withitem) and up.optional_vars:
-            self._bind(up.optional_vars, form)
+            reads = self._source.names.get(last_name(up.optional_vars), ())
+            self._go([read for read in reads if self._source.entered_as(read) is node], form)
         elif isinstance(up, ast.Return) and isinstance(function := self._source.scope(up), Function):
             self._go(self._source.callers(function), form)
         elif isinstance(up, ast.BoolOp) or (isinstance(up, ast.IfExp) and node is not up.test):
@@ -145,20 +148,26 @@ class Flow:
         if isinstance(target, ast.Name | ast.arg):
             name = target.id if isinstance(target, ast.Name) else target.arg
             self._go(_reads_of_variable(self._source, name, target), form)
+            if form.relation == "contents" and re.fullmatch(_POSITION, name):
+                self._note("progress", form, target)
         elif isinstance(target, ast.Attribute):
             self._go(self._source.attributes.get(target.attr, ()), form)
         elif isinstance(target, ast.Tuple) and form.relation == "contents":
             for name in map(last_name, target.elts):
-                self._note("progress", form, target) if re.fullmatch(_PROGRESS, name) else None
+                self._note("progress", form, target) if re.fullmatch(f"{_PROGRESS}|start", name) else None
 
     def _unpacked(self, node: ast.AST, up: ast.AST | None, form: Form) -> None:
         if isinstance(up, ast.Attribute) and isinstance(call := self._source.parent[up], ast.Call) and call.args:
             up, key = call, str(self._source.constant(call.args[0]))
         else:
             key = last_name(up) if isinstance(up, ast.Subscript) else ""
-        if up and re.fullmatch(_PROGRESS, key):
+        if up and key:
+            self._note("key", form, up, key)
+        if isinstance(up, ast.Attribute) and up.attr in _SAME_CONTENTS:
+            self._go([self._source.parent[up]], form)
+        elif up and re.fullmatch(_PROGRESS, key):
             self._note("progress", form, up)
-        elif isinstance(up, ast.Tuple):
+        elif isinstance(up, ast.Tuple) or (isinstance(up, ast.BinOp) and isinstance(up.right, ast.Constant)):
             self._go([up], form)
 
     def _member(self, member: ast.Attribute, form: Form) -> None:
@@ -202,7 +211,7 @@ class Flow:
         elif form.relation == "contents":
             if name == "load_state_dict" and re.fullmatch(_PROGRESS, receiver(call)):
                 self._note("progress", form, call)
-            self._go([call] if name in ("load", "loads") else [], form)
+            self._go([call] if name in _SAME_CONTENTS else [], form)
         elif name in ("train", "fit", "Trainer") and (keyword in _TRAINER_KEYWORDS or (name, at) == ("train", 0)):
             self._note("trainer", form, call)
         elif name in ("join", "Path") and len(call.args) > 1:

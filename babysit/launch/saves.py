@@ -5,19 +5,24 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from fnmatch import fnmatchcase
 
 from babysit.launch.invocation import Invocation, Setting
-from babysit.launch.pathpatterns import PathPatterns
+from babysit.launch.pathpatterns import absolute, path_patterns
 from babysit.launch.signatures import lightning_clis
-from babysit.launch.source import argument, last_name, receiver
+from babysit.launch.source import Source, argument
+from babysit.launch.writes import LIGHTNING, saved_patterns
+from babysit.model.recipe import Recipe
 
 _CHECKPOINT_FOLDER = r"(save|ckpt|chkpt|checkpoint|snapshot)s?_?(dir|folder|root|path)|dirpath"
 _OUTPUT_FOLDER = (
     r"(out|output|run|work|exp|experiment|result|default_root|train)s?_?(dir|folder|root)|out|output(_path)?"
 )
 _FILE = r"\.(pth?|ckpt|keras|h5|hdf5)$"
-_LIGHTNING = {"lightning", "pytorch_lightning"}
 _TRAINERS = ("Trainer", "Seq2SeqTrainer", "SFTTrainer", "save_state", "save_pretrained", "BackupAndRestore")
+# Calls that may save a checkpoint under a name that was not seen.
+_SAVES_UNSEEN = r"(?i)save_?(checkpoint|ckpt|model|state|on_master)\w*|\w*Checkpoint(er|Saver|Manager|Callback|Hook)"
 
 
 def saves_checkpoints(invocation: Invocation) -> bool | None:
@@ -39,36 +44,51 @@ def saves_checkpoints(invocation: Invocation) -> bool | None:
     return None if _settings(invocation, _CHECKPOINT_FOLDER) else False
 
 
-def save_patterns(invocation: Invocation) -> list[str]:
-    """Absolute glob patterns of the files that save calls write, where the start of the path is known."""
-    return _known(invocation, _patterns(invocation, _save_targets(invocation)))
+def with_places(recipe: Recipe, invocation: Invocation, configured: str | None) -> Recipe:
+    """`configured` is the folder that babysit.yaml names."""
+    saved = saved_patterns(invocation)
+    files = [pattern for pattern in saved if not pattern.startswith("*")]
+    folders = [invocation.path(configured)] if configured else _folders(invocation, saved)
+    names = _names(invocation, saved)
+    if configured and folders != _folders(invocation, saved):
+        # What was read of the script holds only as far as it agrees with the user.
+        files = [file for file in files if fnmatchcase(file, f"{folders[0]}/*")]
+        names = names if files else []
+    return replace(
+        recipe, checkpoint_folders=tuple(folders), checkpoint_files=tuple(files), checkpoint_names=tuple(names)
+    )
 
 
-def checkpoint_folders(invocation: Invocation) -> list[str]:
+def _has_trainer(source: Source) -> bool:
+    """A library's trainer saves in a place of its own, whatever else the script saves."""
+    return any(
+        name not in source.classes and name not in source.functions for name in source.calls if name in _TRAINERS
+    ) or bool(lightning_clis(source))
+
+
+def _names(invocation: Invocation, saved: list[str]) -> list[str]:
+    source, names = invocation.source, [os.path.basename(pattern) for pattern in saved]
+    unseen = [name for name in source.calls if re.fullmatch(_SAVES_UNSEEN, name)]
+    if any(name not in source.functions and name not in source.classes for name in unseen):
+        return []
+    if source.packages & LIGHTNING and (callbacks := source.called("ModelCheckpoint")):
+        stems = _patterns(invocation, [argument(call, "filename", at=1) for call in callbacks])
+        keeps_last = any(source.constant(argument(call, "save_last")) for call in callbacks)
+        stems = [os.path.basename(absolute(invocation, stem)) for stem in stems] + ["last"] * keeps_last
+        names += [f"{stem}{version}.ckpt" for stem in stems for version in ("", "-v[0-9]*")]
+    elif _has_trainer(source):
+        return []
+    # Some libraries add the suffix themselves.
+    names += [f"{name}.{suffix}" for name in names if "." not in name for suffix in ("np[yz]", "zip")]
+    return [] if "*" in names else list(dict.fromkeys(names))
+
+
+def _folders(invocation: Invocation, saved: list[str]) -> list[str]:
     """Absolute; a folder is a glob pattern only where the script makes up a part of its name."""
-    source = invocation.source
-    files = _patterns(invocation, _save_targets(invocation))
-    folders = [os.path.dirname(pattern) for pattern in _known(invocation, files)]
-    # A library's trainer saves in a place of its own, whatever else the script saves.
-    if (
-        not folders
-        or any(file.startswith("*") for file in files)
-        or source.called(*_TRAINERS)
-        or lightning_clis(source)
-    ):
+    folders = [os.path.dirname(pattern) for pattern in saved if not pattern.startswith("*")]
+    if not folders or len(folders) < len(saved) or _has_trainer(invocation.source):
         folders += next(filter(None, (_known(invocation, found) for found in _stated_folders(invocation))), [])
     return list(dict.fromkeys(map(_unescaped, folders)))
-
-
-def _save_targets(invocation: Invocation) -> list[ast.expr | None]:
-    source, targets = invocation.source, []
-    for call in source.called("save", "save_file", "save_weights"):
-        if receiver(call) != "np" and (receiver(call) == "torch" or last_name(call) not in source.functions):
-            second = receiver(call) in ("torch", "accelerator") or last_name(call) == "save_file"
-            targets.append(argument(call, "f", "filename", "filepath", at=int(second)))
-    if not source.packages & _LIGHTNING:
-        targets += [argument(call, "filepath", at=0) for call in source.called("ModelCheckpoint")]
-    return targets
 
 
 def _stated_folders(invocation: Invocation) -> Iterator[list[str]]:
@@ -88,7 +108,7 @@ def _stated_folders(invocation: Invocation) -> Iterator[list[str]]:
         passed("dirpath", "ModelCheckpoint") + passed("output_dir", *configs) + passed("backup_dir", "BackupAndRestore")
     )
     yield named(_CHECKPOINT_FOLDER)
-    is_lightning = source.packages & _LIGHTNING and (lightning_clis(source) or source.called("Trainer"))
+    is_lightning = source.packages & LIGHTNING and (lightning_clis(source) or source.called("Trainer"))
     if is_lightning:
         # Lightning saves below its first logger's folder.
         loggers = [s for s in invocation.settings.values() if s.name == "save_dir" and "logger" in s.group]
@@ -102,12 +122,11 @@ def _stated_folders(invocation: Invocation) -> Iterator[list[str]]:
 
 
 def _patterns(invocation: Invocation, nodes: Iterable[ast.expr | None]) -> list[str]:
-    return [pattern for node in nodes for pattern in (PathPatterns(invocation).patterns(node) if node else ["*"])]
+    return [pattern for node in nodes for pattern in path_patterns(invocation, node)]
 
 
-def _known(invocation: Invocation, patterns: list[str]) -> list[str]:
-    known = [re.sub(r"\*+", "*", pattern) for pattern in patterns if not pattern.startswith("*")]
-    return list(dict.fromkeys(_absolute(invocation, pattern) for pattern in known))
+def _known(invocation: Invocation, folders: list[str]) -> list[str]:
+    return [absolute(invocation, f"{folder or '.'}/") for folder in folders if not folder.startswith("*")]
 
 
 def _settings(invocation: Invocation, pattern: str) -> list[Setting]:
@@ -121,10 +140,6 @@ def _settings(invocation: Invocation, pattern: str) -> list[Setting]:
         and not re.search(r"logger|wandb|data", setting.group)
         and not re.fullmatch(r"(ckpt|checkpoint)_path|train_dir", setting.name)  # as often an input
     ]
-
-
-def _absolute(invocation: Invocation, pattern: str) -> str:
-    return os.path.normpath(os.path.join(glob.escape(invocation.launch.cwd), os.path.expanduser(pattern)))
 
 
 def _unescaped(pattern: str) -> str:

@@ -45,6 +45,7 @@ class Source:
         self.attributes: dict[str, list[ast.Attribute]] = defaultdict(list)
         self.strings: dict[str, list[ast.Constant]] = defaultdict(list)
         self.assignments: dict[str, list[tuple[ast.expr, ast.expr]]] = defaultdict(list)  # target and value
+        self.augmented: set[str] = set()  # what `+=` and the like change
         self.functions: dict[str, list[Function]] = defaultdict(list)
         self.classes: dict[str, ast.ClassDef] = {}
         self.packages: set[str] = set()  # that it imports
@@ -101,6 +102,12 @@ class Source:
             is_parameter = isinstance(scope, Function) and name in (arg.arg for arg in parameters(scope))
             pairs = local if local or is_parameter else [p for p in pairs if isinstance(self.scope(p[0]), ast.Module)]
         return [value for _, value in sorted(pairs, key=lambda pair: pair[0].lineno)]
+
+    def entered_as(self, node: ast.expr) -> ast.expr | None:
+        """`open(path)` for the `f` inside `with open(path) as f`."""
+        blocks = [up for up in self.ancestors(node) if isinstance(up, ast.With)] if isinstance(node, ast.Name) else []
+        items = (item for block in blocks for item in block.items if item not in self.ancestors(node))
+        return next((item.context_expr for item in items if last_name(item.optional_vars) == last_name(node)), None)
 
     def constant(self, node: ast.expr | None, depth: int = 3) -> object:
         """The value of a literal, or of a name that is only ever given one; else None."""
@@ -173,6 +180,8 @@ class Source:
             for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
                 if node.value:
                     self.assignments[last_name(target)].append((target, node.value))
+        elif isinstance(node, ast.AugAssign):
+            self.augmented.add(last_name(node.target))
         elif isinstance(node, Function):
             self.functions[node.name].append(node)
         elif isinstance(node, ast.ClassDef):

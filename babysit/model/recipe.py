@@ -43,7 +43,8 @@ class Recipe:
     resumes_from: str | None = None  # the absolute path that this command is told to resume from
     continues: bool = False  # this command picks up whatever it finds in its checkpoint folder
     checkpoint_folders: tuple[str, ...] = ()  # absolute; may be glob patterns
-    checkpoint_files: tuple[str, ...] = ()  # absolute glob patterns of the paths in the script's save calls
+    checkpoint_files: tuple[str, ...] = ()  # absolute glob patterns of what it saves, with this command's values
+    checkpoint_names: tuple[str, ...] = ()  # glob patterns of the names of all that it saves; none if not all are known
     # Also `port`, and `auto_batch` for a script's own batch size search (1 on, 0 off).
     knobs: dict[str, Knob] = field(default_factory=dict)
     # max_epochs, max_steps, patience, save_every

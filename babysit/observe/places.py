@@ -8,10 +8,10 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from fnmatch import fnmatch
+from fnmatch import fnmatchcase
 from pathlib import Path
 
-from babysit.checkpoints.find import describe, find_checkpoints, run_folder_of
+from babysit.checkpoints.find import describe, files_in, find_checkpoints, run_folder_of
 from babysit.model.checkpoint import Checkpoint
 from babysit.model.config import RunConfig
 from babysit.model.log import Digest
@@ -54,8 +54,9 @@ class _Search:
     folders: Sequence[str] = ()  # without their subfolders
     guessed: bool = False
 
-    def run(self) -> list[Checkpoint]:
-        found = {entry.path: entry for entry in (*find_checkpoints(self.trees), *find_checkpoints(self.folders, 0))}
+    def run(self, names: Sequence[str]) -> list[Checkpoint]:
+        entries = (*find_checkpoints(self.trees, names=names), *find_checkpoints(self.folders, 0, names))
+        found = {entry.path: entry for entry in entries}
         return sorted(found.values(), key=lambda entry: entry.modified)
 
 
@@ -64,7 +65,7 @@ def locate(
 ) -> Places:
     claims = _Claims(digest, recipe, argv, cwd, began_at)
     for search in _searches(claims, recipe, config, cwd):
-        places = claims.among(search.run(), search.guessed)
+        places = claims.among(search.run(recipe.checkpoint_names), search.guessed)
         if places.checkpoints:
             return places
     if claims.resumed and (start := find_checkpoints([claims.resumed]) or _lone_file(claims.resumed)):
@@ -129,7 +130,7 @@ class _Claims:
 
     def among(self, found: list[Checkpoint], guessed: bool) -> Places:
         ours = [entry for entry in found if self._is_recent(entry) or self._is_inherited(entry, guessed)]
-        ours = [entry for entry in ours if not self._is_named_otherwise(entry)]
+        ours = self._saved_by_this_command(ours)
         launch_folders = {self._launch_folder(entry.path) for entry in ours} - {""}
         if any(self._launch_folder(f"{path}/") for path in self.run_dirs):
             return Places(self.run_dir, [entry for entry in ours if self._is_claimed(entry)])
@@ -200,13 +201,19 @@ class _Claims:
         stem = re.sub(rf"[-_]?{_TIMESTAMP}[-_]?", "", name)
         return stem in self._words or (folder in self._given_paths and folder != str(self._cwd))
 
-    def _is_named_otherwise(self, entry: Checkpoint) -> bool:
-        """Where runs share a folder and each puts a word of its command in its files' names."""
-        folder, name = os.path.split(entry.path)
-        patterns = [os.path.split(pattern) for pattern in self._recipe.checkpoint_files]
-        here = [file for place, file in patterns if fnmatch(folder, place)]
-        marks = {word for word in self._words for file in here if re.search(_as_word(word), os.path.splitext(file)[0])}
-        return any(not re.search(_as_word(word), name) for word in marks) and not any(fnmatch(name, f) for f in here)
+    def _saved_by_this_command(self, found: list[Checkpoint]) -> list[Checkpoint]:
+        """Runs may share a folder, and each put a value of its command in its files' names."""
+        names, files = self._recipe.checkpoint_names, self._recipe.checkpoint_files
+        if not names:
+            return found
+        stated = [entry for entry in found if entry.path in (self.resumed, *self.saved)]
+        named = [entry for entry in found if _matches(entry, [f"*/{name}" for name in names])]
+        # A script that changes folder saves under the same names elsewhere.
+        placed = [entry for entry in named if _matches(entry, files)]
+        if placed and all(_matches(entry, [f"*/{os.path.basename(file)}" for file in files]) for entry in named):
+            named = placed
+        own = {entry.path for entry in (*stated, *named)}
+        return [entry for entry in found if entry.path in own]
 
     def _was_made_before(self, folder: str) -> bool:
         """Another run that started earlier, and still saves there."""
@@ -231,5 +238,11 @@ def _stamp_in(folder: str) -> time.struct_time | None:
     return None
 
 
-def _as_word(word: str) -> str:
-    return rf"(?<![A-Za-z\d]){re.escape(word)}(?![A-Za-z\d])"
+def _matches(entry: Checkpoint, patterns: Sequence[str]) -> bool:
+    """The checkpoint itself or, if it is a folder, one of its files."""
+
+    def fits(path: str) -> bool:
+        name = os.path.basename(path)
+        return any(fnmatchcase(path, pattern) and fnmatchcase(name, os.path.basename(pattern)) for pattern in patterns)
+
+    return fits(entry.path) or any(fits(part.path) for part in files_in(entry.path))

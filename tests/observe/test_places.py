@@ -1,5 +1,6 @@
 import os
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -37,6 +38,7 @@ class Disk:
         folders = tuple(str(self.root / name) for name in filter(None, [folder or config]))
         patterns = tuple(str(self.root / name) for name in files)
         recipe = Recipe(checkpoint_folders=folders, checkpoint_files=patterns, saves_checkpoints=True, **recipe)
+        recipe = replace(recipe, checkpoint_names=tuple(map(os.path.basename, files)))
         return locate(digest, recipe, RunConfig(checkpoints=config), ("python", *words), self.root, began)
 
     def found(self, *arguments, **options):

@@ -1,0 +1,26 @@
+"""What a file's name says about whether it is a checkpoint."""
+
+import re
+
+WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors", ".keras", ".h5", ".pth.tar", ".pt.tar")
+# Files of these kinds are checkpoints only if their name says so.
+_NAMED_FILE = (
+    r"(?i)(.*(ckpt|checkpoint|snapshot).*|(train(ing)?_)?state|last|latest|(step|epoch)[-_]?\d+)"
+    r"\.(pkl|pickle|npz|msgpack|bin|tar|json)"
+)
+_NAMED_PICKLE = r"(?i)(.*[-_])?(last|latest|(step|epoch|iter)[-_]?\d+)([-_].*)?\.(pkl|pickle|msgpack)"
+_RECORD = (
+    r"(?i)(.*[^a-z])?(logs?|metrics?|results?|history|loss(es)?|scores?|stats|summary|report|pred(iction)?s?|config|args"
+    r"|hparams|vocab|tokenizer|cache|samples?)([^a-z].*)?|.*\.(jsonl|csv|tsv|png|jpe?g|gif|pdf|html|md|out|err|pid|tmp)"
+)
+
+
+def is_checkpoint_name(name: str) -> bool:
+    if name.endswith(WEIGHT_SUFFIXES):
+        return True
+    return bool(re.fullmatch(_NAMED_FILE, name) or re.fullmatch(_NAMED_PICKLE, name)) and not is_record_name(name)
+
+
+def is_record_name(name: str) -> bool:
+    """A log, metrics, results or settings."""
+    return re.fullmatch(_RECORD, name) is not None
