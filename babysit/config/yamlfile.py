@@ -53,7 +53,10 @@ def _read_text(path: Path) -> str:
         text = raw.decode("utf-16" if raw[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
     except UnicodeDecodeError:
         text = raw.decode("cp1252", "replace")
-    text = re.sub(r"(?m)^[ \t]*\t[ \t]*", lambda indent: indent[0].expandtabs(4), text)
+    # A tab is one level, as deep as the file's other lines make a level. Pasted text brings no-break spaces.
+    text = re.sub(r"(?m)^[ \t\xa0]+|:\xa0", lambda space: space[0].replace("\xa0", " "), text)
+    level = min(map(len, re.findall(r"(?m)^( +)[^\s#]", text)), default=4)
+    text = re.sub(r"(?m)^[ \t]*\t[ \t]*", lambda indent: indent[0].expandtabs(level), text)
     # `resume: {{ checkpoint }}` is meant as text, but YAML would read a mapping.
     return re.sub(r"(?m)^( *(?:resume|message|advice): +)(\{\{[^'\r\n]*?)[ \r]*$", r"\1'\2'", text)
 

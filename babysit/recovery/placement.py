@@ -83,7 +83,7 @@ def resumed_copy(case: Case, plan: Plan) -> Checkpoint | None:
 
 
 def tidy_staged(case: Case, plan: Plan | None = None) -> tuple[Checkpoint, ...]:
-    """Removes the copies of earlier repairs that nothing refers to, unless the job has written to them. Returns the rest."""
+    """Removes the copies that nothing refers to any more, unless the job wrote to them. Returns those still needed."""
     record = case.record
     needed = {record.resumed_from.path} if plan and record.resumed_from else set()
     command = " ".join([*record.launch.argv, *record.launch.files.values()]) if record.launch else ""

@@ -136,3 +136,8 @@ def test_a_regex_that_backtracks_costs_only_its_own_rule(tmp_path):
     result = verdict(project, f"batch {'a' * 80}!\n" * 50 + "step 1 loss nan\nstep 2 loss nan\n")
     assert [finding.rule for finding in result.findings] == ["loss-nan"]
     assert ["backtracks" in skipped.reason for skipped in result.skipped if skipped.broken] == [True]
+
+
+def test_a_tab_among_spaces_and_a_pasted_no_break_space(tmp_path):
+    project = load(tmp_path, "rules:\n\tgpu-hot:\xa0off\n  disk-high: off\n\xa0\xa0loss-spike: off\n")
+    assert list(project.config.rules) == ["gpu-hot", "disk-high", "loss-spike"]
