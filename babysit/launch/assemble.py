@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from babysit.launch import facts, saves
+from babysit.launch.deletions import start_up_deletion
 from babysit.launch.invocation import Invocation
 from babysit.launch.knobs import find_knobs, find_limits
 from babysit.launch.port import launcher_options
@@ -35,6 +36,9 @@ def assemble(launch: Launch, config: RunConfig, stated: str | None) -> Recipe:
         launcher_restarts=int(restarts.text) if restarts and restarts.text.isdecimal() else 0,
     )
     recipe = saves.with_places(recipe, invocation, config.checkpoints)
+    if deletion := start_up_deletion(invocation, recipe):
+        why = f"the script deletes its checkpoints when it starts; make it skip `{deletion}` when it resumes"
+        return replace(recipe, resume=None, cannot_resume=why)
     return _with_starting_point(recipe, invocation, resume) if resume else recipe
 
 

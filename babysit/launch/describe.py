@@ -33,7 +33,9 @@ def _gaps(recipe: Recipe, run_name: str) -> list[str]:
     if recipe.saves_checkpoints is False:
         return ["the script seems to save no checkpoints, so a failure will be reported but not repaired"]
     gaps = []
-    if recipe.resume is None:
+    if recipe.cannot_resume:
+        gaps.append(f"it will not be restarted, since {recipe.cannot_resume}")
+    elif recipe.resume is None:
         example = add(f'resume: "{RESUME_EXAMPLE}"')
         gaps.append(
             f"cannot tell how the script resumes, so it will not be restarted: {example} with the script's own flag "

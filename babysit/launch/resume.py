@@ -13,6 +13,7 @@ from babysit.launch.invocation import Invocation, Setting
 from babysit.launch.selfresume import resumes_by_itself
 from babysit.launch.signatures import hf_parsers, lightning_clis
 from babysit.launch.source import last_name
+from babysit.model.errors import BabysitError
 from babysit.model.recipe import Resume
 
 CHECKPOINT, RUN_DIR = "{{checkpoint}}", "{{run_dir}}"
@@ -31,12 +32,22 @@ _LATEST = ("resume", "auto", "latest", "last")
 _FULL_STATE_LOADERS = ("load_state", "load_checkpoint", "restore_checkpoint")
 
 
+def parse_resume(text: str) -> Resume:
+    """From `resume:` in babysit.yaml, or --resume-with."""
+    compact = re.sub(r"\{\{\s*(\w+)\s*\}\}", r"{{\1}}", text)
+    rest = compact.replace(CHECKPOINT, "").replace(RUN_DIR, "")
+    if wrong := re.search(r"\{\{[^}]*\}*|(?<!\$)\{\s*(checkpoint|run_dir)\s*\}+", rest):
+        known = "{{ checkpoint }} or {{ run_dir }}"
+        raise BabysitError(f"the resume arguments {text!r} have the unknown placeholder {wrong[0]}; use {known}")
+    try:
+        return Resume(words=tuple(shlex.split(compact)), source="config")
+    except ValueError as problem:
+        raise BabysitError(f"the resume arguments {text!r} cannot be read: {str(problem).lower()}") from None
+
+
 def stated_resume(text: str) -> Resume | None:
-    """From `resume:` in babysit.yaml, or --resume-with. None for an open quote or an unknown placeholder."""
-    text = re.sub(r"\{\{\s*(\w+)\s*\}\}", r"{{\1}}", text)
-    with suppress(ValueError):
-        if "{{" not in text.replace(CHECKPOINT, "").replace(RUN_DIR, ""):
-            return Resume(words=tuple(shlex.split(text)), source="config")
+    with suppress(BabysitError):
+        return parse_resume(text)
     return None
 
 

@@ -17,6 +17,13 @@ from babysit.launch.shell import rewrap, unwrap
 from babysit.model.job import Launch
 from babysit.model.recipe import Recipe, Resume
 
+_USUAL = (
+    "checkpoint-1",
+    "last.ckpt",
+    "last.pt",
+    "last.pth",
+)  # stand for the files of a script whose names are not known
+
 
 def rewrite(
     launch: Launch,
@@ -41,7 +48,11 @@ def rewrite(
             inner = _resuming(invocation, flag, template, places, scratch)
         elif afresh:
             inner = unset(Invocation(inner), flag, scratch)
-    return rewrap(launch, inner, scratch)
+    if paths is None:
+        return rewrap(launch, inner, scratch)
+    chosen = [os.path.normpath(os.path.join(launch.cwd, paths[name])) for name in paths.keys() & {"checkpoint"}]
+    saved = recipe.checkpoint_files or [f"{folder}/{name}" for folder in recipe.checkpoint_folders for name in _USUAL]
+    return rewrap(launch, inner, scratch, [*chosen, *saved])
 
 
 def _resuming(

@@ -58,16 +58,19 @@ def require_identified(launch: Launch, run_name: str = "RUN") -> None:
         raise Refusal(problem.replace("{run}", run_name))
 
 
-def rewrap(launch: Launch, inner: Launch, scratch: Path) -> Launch:
-    """`launch` with its training command replaced by `inner`. Edited copies go in `files`, under `scratch`."""
+def rewrap(launch: Launch, inner: Launch, scratch: Path, kept: Sequence[str] = ()) -> Launch:
+    """`launch` with its training command replaced by `inner`. Edited copies go in `files`, under `scratch`.
+
+    `kept` are glob patterns of paths that the script must no longer remove before it trains.
+    """
     found = _identify(launch)
     if not isinstance(found, _Training):
         if inner.argv != launch.argv:
             require_identified(launch)
         return inner
     added = {name: value for name, value in inner.env.items() if found.launch.env.get(name) != value}
-    edited = _put(replace(launch, files=inner.files), found.route, inner.argv, scratch)
-    return replace(edited, env=launch.env | added, caveats=inner.caveats)
+    edited = _put(replace(launch, files=inner.files, caveats=inner.caveats), found.route, inner.argv, scratch, kept)
+    return replace(edited, env=launch.env | added)
 
 
 def _identify(launch: Launch) -> _Training | str | None:
@@ -93,11 +96,17 @@ def _identify(launch: Launch) -> _Training | str | None:
             f"{where} runs its training several times, so no one change fits them all. "
             "Put `babysit run --` before the training command in the script"
         )
-    example = _example(chosen) if chosen else "WORDS OF THE COMMAND"
-    count = f"{len(chosen)} commands that may be" if chosen else "no command that is known to be"
+    setting = "`runs: {{run}: {training_command: WORDS}}` to babysit.yaml"
+    if not chosen:
+        return (
+            f"{where} has no command that is known to be the training. Add {setting}, "
+            "with words that only the training command has"
+        )
+    examples = ", ".join(filter(None, (_example(one, chosen) for one in chosen)))
     return (
-        f"{where} has {count} the training. Add `runs: {{{{run}}: {{training_command: {example}}}}}` to babysit.yaml, "
-        "with words that only the training command has"
+        f"{where} has {len(chosen)} commands that may be the training. Put `babysit run --` before each training in "
+        f"the script. If only one of them trains, you can instead add {setting}, with words that only it has"
+        + (f" (one of {examples})" if examples else "")
     )
 
 
@@ -118,8 +127,7 @@ def _commands(launch: Launch, wrapper: Wrapper, depth: int) -> Iterator[_Trainin
                 route = ((index, start), *found.route)
                 yield _Training(found.launch, route, scripts + found.scripts, repeated or found.repeated, found.spelled)
         else:
-            spelled = " ".join(token.text for token in dict.fromkeys(word.token for word in command.words))
-            yield _Training(inner, ((index, start),), scripts, repeated, spelled)
+            yield _Training(inner, ((index, start),), scripts, repeated, command.spelled)
 
 
 def _inner(launch: Launch, wrapper: Wrapper, commands: Sequence[Command], index: int, start: int) -> Launch:
@@ -164,24 +172,27 @@ def _is_named(found: _Training, words: str) -> bool:
     return has(found.launch.argv) or has(found.spelled.split())
 
 
-def _example(chosen: Sequence[_Training]) -> str:
-    """The shortest start of the last command that names it alone."""
-    argv = chosen[-1].launch.argv
+def _example(one: _Training, chosen: Sequence[_Training]) -> str:
+    """The shortest start of a command that names it alone."""
+    argv = one.launch.argv
     words = [word for word in argv[argv.index(_program(argv) or argv[0]) :] if UNKNOWN not in word]
     starts = (" ".join(words[:count]) for count in range(1, len(words) + 1))
     unique = next((start for start in starts if sum(_is_named(found, start) for found in chosen) == 1), None)
-    return "'{}'".format(unique.replace("'", "''")) if unique else "WORDS OF THE COMMAND"
+    return "'{}'".format(unique.replace("'", "''")) if unique else ""
 
 
-def _put(launch: Launch, route: Sequence[tuple[int, int]], wanted: Sequence[str], scratch: Path) -> Launch:
+def _put(
+    launch: Launch, route: Sequence[tuple[int, int]], wanted: Sequence[str], scratch: Path, kept: Sequence[str]
+) -> Launch:
     from babysit.launch.shelledit import CannotEdit, appending, standing_in_for, with_words
+    from babysit.launch.shellspare import sparing
 
     wrapper = wrapper_of(launch)
     assert wrapper
     (index, start), commands, files = route[0], wrapper.read(wrapper.text), launch.files
     if route[1:]:
-        nested = _put(_inner(launch, wrapper, commands, index, start), route[1:], wanted, scratch / "called")
-        wanted, files = nested.argv, nested.files
+        nested = _put(_inner(launch, wrapper, commands, index, start), route[1:], wanted, scratch / "called", kept)
+        wanted, files, launch = nested.argv, nested.files, replace(launch, caveats=nested.caveats)
     try:
         text = with_words(wrapper.text, wrapper.read, index, (*commands[index].argv[:start], *wanted))
     except CannotEdit as word:
@@ -190,6 +201,9 @@ def _put(launch: Launch, route: Sequence[tuple[int, int]], wanted: Sequence[str]
             "Write that command's flags out in the script, or put `babysit run --` before it there"
         ) from None
     text = appending(text, wrapper.read(text), index)
+    text, skipped = sparing(text, wrapper.read, index, kept)
+    caveats = (f"`{command}` no longer removes the checkpoints" for command in skipped)
+    launch = replace(launch, caveats=(*launch.caveats, *caveats))
     if text == wrapper.text:
         return replace(launch, files=files)
     if wrapper.path:

@@ -41,6 +41,11 @@ class Command:
     def argv(self) -> tuple[str, ...]:
         return tuple(word.text for word in self.words)
 
+    @property
+    def spelled(self) -> str:
+        """As the script has it."""
+        return " ".join(token.text for token in dict.fromkeys(word.token for word in self.words))
+
 
 @dataclass
 class _Block:

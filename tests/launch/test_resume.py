@@ -1,5 +1,8 @@
 import pytest
 
+from babysit.launch.resume import parse_resume
+from babysit.model.errors import BabysitError
+
 FILE, FOLDER = "--resume {{checkpoint}}", "--resume {{run_dir}}"
 RESUME = 'parser.add_argument("--resume")\n'
 RESTORE = "optimizer.load_state_dict(state['optimizer'])"
@@ -228,3 +231,16 @@ def test_a_path_is_absolute_where_the_script_runs_in_another_folder(project):
     project.write("sub/train.py", RESUME + "torch.load(args.resume)")
     launch = project.rewritten("bash -c 'cd sub && python train.py'", "sub/a.pt")
     assert launch.argv[2] == f"cd sub && python train.py --resume {project.root}/sub/a.pt"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("--resume '{{ checkpoint }}", "no closing quotation"),
+        ("--r {{ ckpt }}", "{{ckpt}}"),
+        ("--r {checkpoint}", "use {{"),
+    ],
+)
+def test_mistyped_resume_arguments_are_an_error_that_names_the_cause(text, cause):
+    with pytest.raises(BabysitError, match=cause):
+        parse_resume(text)

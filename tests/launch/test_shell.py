@@ -147,7 +147,7 @@ def test_a_value_that_depends_on_the_run_is_not_guessed(project, script):
 def test_two_trainings_are_told_apart_only_by_the_config(project, script, named):
     launch = launch_of(project, script)
     assert unwrap(launch) is launch
-    with pytest.raises(Refusal, match=f"runs: {{t5: {{training_command: '{named}'}}}}"):
+    with pytest.raises(Refusal, match=f"runs: {{t5: {{training_command: WORDS}}}}.*one of '.*', '{named}'"):
         require_identified(launch, "t5")
     with pytest.raises(Refusal, match="training_command"):
         changed(launch, "copy", "", "", "--resume", "5.pt")
