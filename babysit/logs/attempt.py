@@ -33,6 +33,7 @@ class AttemptState:
     activity: int = 0
     last_advance: Evidence | None = None
     training_kinds: list[str] = field(default_factory=list)  # of the lines that have held a training loss
+    finite_losses: dict[str, int] = field(default_factory=dict)  # by how the line opens; "" with a counter or bar
     under_heading: int = 0  # lines for which a heading such as `Validation:` still holds
     evaluated_at: int = -1  # the advances at the latest line of evaluation
     false_ending: str | None = None  # a line that said "finished", after which training went on

@@ -111,7 +111,9 @@ class Layouts:
 
     def _with_numbers(self, layout: Layout, line: str, begin: int) -> Layout:
         bar, rank = layout.bar, layout.prefix.rank
-        pairs = [pair for pair in find_pairs(line, begin) if self._is_wanted(pair)][:_MOST_VALUES]
+        pairs = [pair for pair in (_of_its_epoch(p, line) for p in find_pairs(line, begin)) if self._is_wanted(pair)][
+            :_MOST_VALUES
+        ]
         measured = any(self._role(pair.name) not in ("lr", "other") for pair in pairs)
         label_end = bar.start if bar else len(line)
         counters = find_counters(line, begin, label_end, self._reading, measured and not bar)
@@ -177,6 +179,13 @@ class Layouts:
         if value.role == "metric" and not chosen and not EVALUATION.intersection(words_of(value.name)):
             return value._replace(role="other")
         return value
+
+
+def _of_its_epoch(pair: Pair, line: str) -> Pair:
+    """In `Epoch 3 | final loss 0.5` the loss is final only for that epoch."""
+    if pair.name[:6].lower() in ("final ", "final_") and re.search(r"(?i)epoch\W{1,4}\d", line[: pair.name_at[0]]):
+        return pair._replace(name=pair.name[6:])
+    return pair
 
 
 def _plain(line: str) -> str:

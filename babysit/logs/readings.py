@@ -46,6 +46,8 @@ class Readings:
         track = self.tracks.get(value.name)
         if value.role == "train_loss" and number <= -1 and number.is_integer() and _is_placeholder(track, moment):
             return False
+        if track is None and value.role == "train_loss" and not math.isfinite(number):
+            track = self._ended_by(value)
         if track is None:
             spare = _ROOM_FOR_LOSSES if value.role != "other" and (loss_rank(value.name) or 0) < 2 else 0
             if len(self.tracks) >= _MOST_SERIES + (spare if value.role != "metric" else 0):
@@ -57,6 +59,13 @@ class Readings:
         track.place, track.rank, track.advances = moment.place, moment.rank, moment.advances
         track.tally.add(number, moment.step, moment.epoch, moment.evidence)
         return True
+
+    def _ended_by(self, value: Value) -> Track | None:
+        """A loss that is first named when it is NaN is the loss so far, in the words of an error message."""
+        loss = self.train_loss()
+        if loss and loss.role == "train_loss" and (loss_rank(value.name) or 0) < 2 and math.isfinite(loss.values[0]):
+            return self.tracks[loss.name]
+        return None
 
     def freeze(self) -> dict[str, Series]:
         """Where the script prints each epoch's loss as well as each batch's, its own means are the better ones."""

@@ -1,7 +1,7 @@
 """One file's lines, in order, as attempts."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from babysit.logs.attempt import AttemptState
 from babysit.logs.languages import in_english
@@ -13,7 +13,7 @@ from babysit.logs.prefilter import Patterns
 from babysit.logs.prefixes import seconds_of
 from babysit.logs.tables import Tables
 from babysit.logs.tracebacks import OPENING
-from babysit.logs.training import Line, counts_of, frame_of, is_training, take_line, whole
+from babysit.logs.training import Line, counts_of, frame_of, is_stray_nan, is_training, take_line, whole
 from babysit.logs.trials import Trials
 from babysit.model.log import ATTEMPT_MARKER, CHAINED, Digest, EarlierAttempt, Evidence
 
@@ -36,6 +36,7 @@ class Story:
     banner: list[str] = field(default_factory=list)  # the letters of the file's first lines
     banner_again: list[str] = field(default_factory=list)
     before: str = ""  # the latest line
+    latest: Evidence | None = None
     lines_seen: int = 0
     ranked: bool = False
     under_bar: bool = False
@@ -46,9 +47,10 @@ class Story:
         self.attempt, self.banner_again = attempt, []
 
     def digest(self, last_line: int) -> Digest:
-        return Digest(
-            attempt=self.attempt.freeze(last_line), earlier=tuple(self.earlier), trials=tuple(self.trials.ended)
-        )
+        attempt = self.attempt.freeze(last_line)
+        if self.latest and (self.latest.line or 0) >= attempt.first_line:
+            attempt = replace(attempt, last_words=self.latest)
+        return Digest(attempt=attempt, earlier=tuple(self.earlier), trials=tuple(self.trials.ended))
 
 
 class Narrator:
@@ -73,6 +75,7 @@ class Narrator:
         layout = self._layouts.of(rest)
         rank = _rank(rest, layout)
         self._story.lines_seen += 1
+        self._story.latest = evidence
         advances = self._story.attempt.advances
         pieces = [(rest, layout)]
         while layout.end < len(rest) < LONGEST_LINE and len(pieces) < _MOST_GLUED and rest[layout.end :].strip():
@@ -160,6 +163,8 @@ class Narrator:
         story = self._story
         attempt = story.attempt
         trains = is_training(attempt, line)
+        if trains and is_stray_nan(attempt, line):
+            return
         if trains or (line.frame and line.frame.purpose == "training" and not line.layout.evaluates):
             stopped = attempt.failed or (attempt.alarmed and not story.ranked) or attempt.just_said("finished")
             interrupted = stopped or attempt.just_said("resumed")

@@ -1,5 +1,6 @@
 """Applies one line's counters, bar and values to an attempt."""
 
+import math
 import re
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from babysit.logs.readings import Moment
 from babysit.model.log import Evidence
 
 _MOST_KINDS = 8
+_MOST_OPENINGS = 24
 _MOST_DIGITS = 15
 
 
@@ -82,6 +84,18 @@ def is_training(attempt: AttemptState, line: Line) -> bool:
     if layout.says_training or any(count.unit == "epoch" for count in line.counts):
         return True
     return not (attempt.just_said("evaluating") or (attempt.evaluated_at == attempt.advances and not line.counts))
+
+
+def is_stray_nan(attempt: AttemptState, line: Line) -> bool:
+    """Whether a NaN stands on a line with no counter that the training loop does not print, as in `cat: loss nan`."""
+    at = next(value.at for value in line.layout.values if value.role == "train_loss")
+    placed, seen = line.counts or line.frame or line.under_bar, attempt.finite_losses
+    opening = "" if placed else ":" + re.split(r"\d", line.text[line.layout.prefix.starts[-1] : at[0]])[0].strip()[:40]
+    if math.isfinite(_number(line.text[at[0] : at[1]])):
+        if placed or opening in seen or len(seen) < _MOST_OPENINGS:
+            seen[opening] = seen.get(opening, 0) + 1
+        return False
+    return not placed and bool(seen) and seen.get(opening, 0) < max(seen.get("", 0), 1)
 
 
 def take_line(attempt: AttemptState, line: Line, trains: bool) -> None:

@@ -115,6 +115,7 @@ class Attempt:
     activity: int = 0  # grows with `advances`, and whenever any other bar or an evaluation moves
     filed_at: float | None = None  # when a metric file last gained a training loss, by the wall clock
     last_advance: Evidence | None = None
+    last_words: Evidence | None = None  # the latest line
     series: dict[str, Series] = field(default_factory=dict)
     train_loss_name: str | None = None
     eval_loss_name: str | None = None

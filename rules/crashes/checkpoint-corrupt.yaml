@@ -9,7 +9,7 @@ match:
   - 'PytorchStreamReader failed (?:reading|locating)'
   - 'SafetensorError: Error while deserializing|Error: .{0,60}Error while deserializing header'
   - 'UnpicklingError: (?:invalid load key|pickle data was truncated)|Error: Invalid magic number; corrupt file'
-  - 'Error: (?:unexpected EOF, expected \d+ more bytes|storage has wrong (?:byte )?size)|Unable to load weights from (?:pytorch )?checkpoint file'
+  - 'Error: (?:unexpected EOF(?:, expected \d+ more bytes|\. The file might)|storage has wrong (?:byte )?size)|Unable to load weights from (?:pytorch )?checkpoint file'
   - 'Unable to (?:synchronously )?open file \((?:truncated file|file signature not found|bad object header)'
   - 'DataLossError: .{0,200}(?:[Cc]hecksum does not match|Unable to open table file|not an sstable)'
   - '(?P<vague>EOFError: Ran out of input|^EOFError$|BadZipFile: |JSONDecodeError: |OSError: \[Errno 22\] Invalid argument|Unpack failed: incomplete input)'
@@ -51,3 +51,4 @@ tests:
     run: {checkpoints: [{path: last.pt, contents: {health: corrupt, problem: it is truncated}}]}
     severity: warning
     says: truncated
+  - {name: an old PyTorch, log: "RuntimeError: unexpected EOF. The file might be corrupted."}

@@ -8,6 +8,7 @@ match:
   - '(?i)^\W*(?:training |run )?interrupted by (?:the )?user'
   - 'Received (?:2|Signals\.SIGINT) death signal|got signal: 2\b|Main process received SIGINT'
   - 'failed \(exitcode: -2\)|forrtl: error \(200\)|srun: (?:sending Ctrl-C|forcing job termination)'
+  - '(?i)^\W*\w+ (?:interr[ou]mpido (?:por el|pelo) usu|interrompu par l.utilisateur|interrotto dall.utente)'
 or_when: run.job.exit_code in (-2, 130)
 grace: 1
 cause: 55
@@ -20,3 +21,4 @@ tests:
   - {name: by its exit status, run: {job: {state: gone, exit_code: -2}}}
   - {name: a mere mention, log: "handling KeyboardInterrupt is on", fires: false}
   - {name: LSF's first signal at the time limit, log: "KeyboardInterrupt\nTERM_RUNLIMIT: job killed after reaching LSF run time limit.", fires: false}
+  - {name: in Spanish, log: "Proceso interrumpido por el usuario"}

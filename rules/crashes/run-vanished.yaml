@@ -7,9 +7,12 @@ description: |
 when: run.job.state == "gone" and not run.completed and not run.stopped_by
 soften: not run.short_of_total and not run.job.exit_code
 cause: 10
-evidence: [run.attempt.last_advance]
+let:
+  words: run.attempt.last_words if run.attempt.last_words != run.attempt.last_advance else none
+evidence: [run.attempt.last_advance, words]
 message: >
-  {% if run.job.exit_code %}The job exited with status {{ run.job.exit_code }}, and its log does not say why.
+  {% if run.job.exit_code %}The job exited with status {{ run.job.exit_code }}{{ ". Its last line is: " ~ words.text | trim | truncate(200) if words
+  else ", and its log does not say why." }}
   {% else %}No process is writing this log, and it has no ending{{ "" if run.short_of_total else "; it may have finished" }}.
   {% endif %}
 advice: If it is not done, `babysit restart` resumes it from its checkpoint.
@@ -33,3 +36,4 @@ tests:
       Stop file detected
     run: {job: {state: gone}}
     fires: false
+  - {name: it exited with a message, log: "Epoch 7/40: loss 0.4\nthe data is missing", run: {job: {state: gone, exit_code: 1}}, says: "last line is: the data"}

@@ -11,14 +11,25 @@ params:
   patient_readings: 20
 clues:
   gave_up:
-    - '(?i)\b(?:loss (?:is|=|became) (?:nan|-?inf)\w*|(?:nan|invalid|non-finite) loss(?: detected| encountered)?)\W{1,4}(?:stopping|terminating|aborting|exiting)'
+    - '(?i)\b(?:loss (?:is|=|became) (?:nan|-?inf)\w*|(?:nan|invalid|non-?finite)(?:/inf| or inf)? (?:(?:detected|found|encountered) )?(?:in (?:the )?)?(?:training )?loss)\b(?:(?!skip).){1,60}\b(?:stop(?:ping|ped)?|terminat(?:e|ing)|abort(?:ing|ed)?|exit(?:ing)?|halting|breaking)\b'
+    - '^\s+assert .{0,60}(?:is_?(?:nan|inf|finite)\(\w*loss|loss\w*\.is(?:nan|inf|finite)\()'
     - '(?:Error|Exception): .{0,80}(?i:loss\b.{0,30}\b(?:nan|infinite|non-?finite|not finite)\b|\b(?:nan|non-?finite)\b.{0,30}\bloss)'
     - 'Current loss scale already at minimum|Minimum loss scale reached|NanLossDuringTrainingError|Tensor had (?:NaN|Inf) values'
     - 'Error: .{0,80}(?:returned nan values in its|Training has diverged|gradients are Nan/Inf|invalid value \(nan\) encountered in|found (?:NaN|Inf) in local)'
+  noticed:
+    - '(?i)^\W*(?:(?:the |training |train )?loss(?: is| became|:| =)? (?:nan|-?inf)|nan (?:loss|(?:detected )?in loss)(?: detected)?)(?: (?:at|in) [a-z]+ \d+)?\W*$'
+  overflowed: ['^OverflowError: math range error']
 needs: [run.loss or clues.gave_up]
-only_if: clues.gave_up or run.loss.last == 0 or run.loss.nonfinite_streak
+only_if: clues.gave_up or clues.noticed or clues.overflowed or run.loss.last == 0 or run.loss.nonfinite_streak
 let:
-  gave_up: clues.gave_up is not none and not clues.gave_up.trained_after and not run.job.live
+  # A perplexity, e to the power of the loss, overflows before the loss does.
+  too_large: >
+    clues.overflowed and run.attempt.tracebacks and run.attempt.tracebacks[-1].frames
+    and run.attempt.tracebacks[-1].frames[-1].source is matching("exp[(].*loss")
+  last_word: >
+    [clues.gave_up, too_large and clues.overflowed, not run.attempt.markers.finished and run.short_of_total is not false and clues.noticed]
+    | select | rejectattr("trained_after") | first | default(none)
+  gave_up: last_word is not none and not run.job.live
   losses: run.loss.values if run.loss else []
   line: run.loss.latest.text if run.loss and run.loss.latest else ""
   streak: losses | trailing("nan")
@@ -48,12 +59,13 @@ suppresses: [loss-diverged, loss-spike, loss-rising, loss-plateau, overfitting, 
 evidence:
   - run.loss.went_nonfinite if plain else none
   - "[norm and norm.went_nonfinite, run.loss.latest] if masked else none"
-  - clues.gave_up if gave_up else none
+  - last_word if gave_up else none
 message: >
   {% if plain %}The training loss is {{ run.loss.last | number }}
   {{- ", and has been from the start" if streak == losses | length and streak > 1 else "" }}.
   {% elif masked %}The training loss has read 0 for {{ zeros }} readings, which is how Transformers prints nan
   {{- "; nothing else in the log confirms it" if not nan_beside and not blew_up else "" }}.
+  {% elif too_large %}The loss grew so large that its exponential overflowed.
   {% else %}Training stopped itself, because the loss or the gradients were no longer finite.{% endif %}
 advice: >
   {% if losses and not losses | finite | select | list %}It never had a finite loss, so check the inputs and labels for NaN,
@@ -114,4 +126,34 @@ tests:
       Epoch 1: train loss = nan
       Epoch 2: train loss = nan
     run: {job: {state: alive}}
+    fires: false
+  - name: the losses of classes with no samples
+    generate: "{% for at in range(1, 9) %}step {{ at }} loss 0.5\n{% endfor %}cat: loss 0.4\ncat: loss nan\ndog: loss nan\nelk: loss nan\n"
+    run: {job: {state: alive}}
+    fires: false
+  - {name: it gave up in a sentence, log: "step 32/70 loss 2.0\nNaN loss detected at step 33, aborting", run: {job: {state: gone, exit_code: 0}}}
+  - {name: it gave up on one batch, log: "step 32/70 loss 2.0\nNaN loss at step 33, skipping it and not stopping", fires: false}
+  - {name: its last words, log: "step 32/70 loss 2.0\nLoss is nan", says: stopped itself}
+  - {name: the same words after its last step, log: "step 70/70 loss 2.0\nLoss is nan", fires: false}
+  - name: an assertion
+    log: |
+      Traceback (most recent call last):
+        File "train.py", line 9, in <module>
+          assert not math.isnan(loss)
+      AssertionError
+  - name: the perplexity overflowed
+    log: |
+      step 9 loss 500.5
+      Traceback (most recent call last):
+        File "train.py", line 9, in <module>
+          ppl = math.exp(loss)
+      OverflowError: math range error
+    says: exponential
+  - name: something else overflowed
+    log: |
+      step 9 loss 0.5
+      Traceback (most recent call last):
+        File "train.py", line 9, in <module>
+          rate = math.exp(step)
+      OverflowError: math range error
     fires: false

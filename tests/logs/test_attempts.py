@@ -276,3 +276,16 @@ def test_trials():
     start = "wandb: Agent Starting Run: {} with config:\n".format
     agent = read(start("a") + start("b") + "wandb: ERROR Run b errored: x\n" + start("c"))
     assert [trial.outcome for trial in agent.trials] == ["complete", "failed"]
+
+
+@pytest.mark.parametrize(
+    ("ending", "readings"), [("Loss is nan, stopping training", 5), ("step 6: Training Loss = nan, giving up", 6)]
+)
+def test_a_message_about_nan_does_not_displace_the_loss(ending, readings):
+    attempt = attempt_of(*steps(1, 5), ending)
+    assert (attempt.train_loss_name, attempt.series["loss"].count) == ("loss", readings)
+
+
+def test_a_loop_that_prints_no_counter_can_turn_nan():
+    attempt = attempt_of("Epoch 1 loss 0.9", "loss: 0.8", "loss: 0.7", "cat: loss nan", "loss: nan")
+    assert attempt.series["loss"].nonfinite_streak == 1
