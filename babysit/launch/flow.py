@@ -64,12 +64,12 @@ def _reads_of_variable(source: Source, name: str, binding: ast.AST) -> list[ast.
     )
     replaced = [source.parent[target] for target, _ in source.assignments.get(name, ()) if target.lineno > line]
     until = min((node.end_lineno or 0 for node in siblings if node in replaced), default=1 << 30)
-    ends = (statement.end_lineno or 0) if isinstance(statement, ast.Assign) else 0
+    ends = (statement.end_lineno or 0, statement.end_col_offset or 0) if isinstance(statement, ast.Assign) else (0, 0)
     found = []
     for read in source.names.get(name, ()):
         inner = source.scope(read)
         if inner is scope:
-            found += [read] if ends < read.lineno <= until and read.lineno >= line else []
+            found += [read] if ends < (read.lineno, read.col_offset) and line <= read.lineno <= until else []
         elif (
             isinstance(inner, Function)
             and scope
@@ -165,10 +165,19 @@ class Flow:
             self._note("key", form, up, key)
         if isinstance(up, ast.Attribute) and up.attr in _SAME_CONTENTS:
             self._go([self._source.parent[up]], form)
-        elif up and re.fullmatch(_PROGRESS, key):
+        elif up and (re.fullmatch(_PROGRESS, key) or (key and self._starts_the_count(up))):
             self._note("progress", form, up)
         elif isinstance(up, ast.Tuple) or (isinstance(up, ast.BinOp) and isinstance(up.right, ast.Constant)):
             self._go([up], form)
+
+    def _starts_the_count(self, node: ast.AST) -> bool:
+        """As in `start = state["n"] + 1` and `range(state["n"], steps)`."""
+        up = self._source.parent.get(node)
+        if isinstance(up, ast.BinOp):
+            return self._starts_the_count(up)
+        if isinstance(up, ast.Assign):
+            return re.fullmatch(_POSITION, last_name(up.targets[0])) is not None
+        return isinstance(up, ast.Call) and last_name(up) == "range" and len(up.args) > 1 and node is up.args[0]
 
     def _member(self, member: ast.Attribute, form: Form) -> None:
         call = self._source.parent[member]

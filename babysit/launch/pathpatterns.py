@@ -10,11 +10,11 @@ from string import Formatter
 
 from babysit.launch.conditions import holds, is_ruled_out
 from babysit.launch.invocation import Invocation, Setting
-from babysit.launch.source import Function, argument, defaults, last_name, parameters, receiver
+from babysit.launch.source import Function, Source, argument, defaults, last_name, parameters, receiver
 
 COUNTER = "*\0"  # a wildcard that is known to stand for a number
 
-_SAME_PATH = ("Path", "str", "abspath", "expanduser", "realpath", "normpath", "resolve", "absolute", "fspath")
+_SAME_PATH = ("Path", "str", "expanduser", "normpath", "fspath", "as_posix")
 _COUNTS = r"(\w+_)?(step|epoch|iter|iteration|episode|update)(_num|_idx)?|[ie]|it|ep"
 _PERCENT_FIELD = r"%([-0+]?\d*(?:\.\d+)?[dsfgei])"
 _MOST_DEPTH = 16
@@ -34,7 +34,15 @@ def absolute(invocation: Invocation, pattern: str) -> str:
     pattern = re.sub(r"\*+", "*", os.path.join(folder, name).replace("\0", ""))
     if pattern.startswith("*"):
         return pattern
-    return os.path.normpath(os.path.join(glob.escape(invocation.launch.cwd), os.path.expanduser(pattern)))
+    return os.path.normpath(os.path.join(_working_folder(invocation), os.path.expanduser(pattern)))
+
+
+def _working_folder(invocation: Invocation) -> str:
+    """Where the script goes with its one `os.chdir`, if that is known."""
+    calls = [call for call in invocation.source.called("chdir") if call.args and not is_ruled_out(invocation, call)]
+    places = path_patterns(invocation, calls[0].args[0]) if len(calls) == 1 else []
+    place = places[0] if len(places) == 1 and not places[0].startswith("*") else "."
+    return os.path.join(glob.escape(invocation.launch.cwd), os.path.expanduser(place.replace("\0", "")))
 
 
 class _PathPatterns:
@@ -71,11 +79,14 @@ class _PathPatterns:
         return [*found, *(f"{pattern}*" for pattern in found if grows and not pattern.endswith(("*", COUNTER)))]
 
     def _formatted(self, field: ast.FormattedValue, depth: int) -> list[str]:
-        found, setting = self.patterns(field.value, depth), self._invocation.read_by(field.value)
-        if not found and setting and setting.value == "":
-            return [""]
+        found = self._text(field.value, depth)
         spec = "".join(self.patterns(field.format_spec, depth)) if field.format_spec else ""
         return [_with_format(pattern, spec) for pattern in found] if spec else found
+
+    def _text(self, node: ast.expr, depth: int) -> list[str]:
+        """As a part of a name, where an empty setting is nothing rather than None."""
+        setting = self._invocation.read_by(node)
+        return [*([""] if setting and setting.value == "" else []), *self.patterns(node, depth)]
 
     def _operation(self, node: ast.BinOp, depth: int) -> list[str]:
         left, right = map(self._source.constant, (node.left, node.right))
@@ -107,9 +118,20 @@ class _PathPatterns:
     def _call(self, call: ast.Call, depth: int) -> list[str]:
         name = last_name(call)
         owner = [call.func.value] if isinstance(call.func, ast.Attribute) else []
+        if name == "join" and owner and call.args and isinstance(owner[0], ast.Constant):
+            items = call.args[0].elts if isinstance(call.args[0], ast.List | ast.Tuple) else []
+            return self._joined([part for item in items for part in (owner[0], item)][1:], "", depth) or ["*"]
+        if name in ("lower", "upper") and owner:
+            return [getattr(pattern, name)() for pattern in self.patterns(owner[0], depth)]
+        if name == "zfill" and owner and call.args and isinstance(width := self._source.constant(call.args[0]), int):
+            return [_with_format(pattern, f"0{width}d") for pattern in self.patterns(owner[0], depth)]
+        if name in ("abspath", "realpath", "resolve", "absolute"):
+            paths, cwd = self._either((call.args or owner)[:1], depth), glob.escape(self._invocation.launch.cwd)
+            return [path if path.startswith(("*", "~")) else os.path.join(cwd, path) for path in paths]
+        if name in ("getcwd", "cwd"):
+            return ["."]
         if name in ("join", "Path") and call.args and receiver(call) in ("path", "osp", "pathlib", ""):
-            is_text = bool(owner) and isinstance(owner[0], ast.Constant)  # "_".join(...)
-            return ["*"] if is_text else self._joined(call.args, "/", depth)
+            return self._joined(call.args, "/", depth)
         if name == "dirname" and call.args:
             return self._parents(call.args[0], depth)
         if name == "joinpath":
@@ -131,8 +153,12 @@ class _PathPatterns:
 
     def _variable(self, node: ast.expr, depth: int) -> list[str]:
         source, setting = self._source, self._invocation.read_by(node)
+        if last_name(node) == "__file__" and (file := source.file_of(node)):
+            return [glob.escape(str(file))]
         if opened := source.entered_as(node):
             return self.patterns(opened, depth)
+        if isinstance(node, ast.Attribute) and node.attr == "name" and _is_a_file(source, node.value):
+            return ["*"]  # not the setting of that name
         counts = re.fullmatch(_COUNTS, last_name(node)) is not None
         values = source.values_of(node) if isinstance(node, ast.Name | ast.Attribute) else []
         # `path = path / "last.pt"` means the value from before.
@@ -160,11 +186,18 @@ class _PathPatterns:
         return [pattern for node in possible for pattern in self.patterns(node, depth)]
 
     def _joined(self, parts: list[ast.expr], separator: str, depth: int) -> list[str]:
-        whole = self.patterns(parts[0], depth) if parts else []
+        whole = (self.patterns if separator else self._text)(parts[0], depth) if parts else []
         for part in parts[1:]:
-            tails = self.patterns(part, depth) or ["*"]
+            tails = self._text(part, depth) or ["*"]
             whole = _few([os.path.join(head, tail) if separator else head + tail for head in whole for tail in tails])
         return whole
+
+
+def _is_a_file(source: Source, node: ast.expr) -> bool:
+    origins = [node, *source.values_of(node)] if isinstance(node, ast.Name) else [node]
+    return bool(source.entered_as(node)) or any(
+        last_name(origin) in ("Path", "resolve", "parent") for origin in origins
+    )
 
 
 def _is_text(value: object) -> bool:

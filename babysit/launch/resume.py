@@ -56,7 +56,7 @@ def infer_resume(invocation: Invocation) -> Resume | None:
         return Resume(words=("--ckpt_path", CHECKPOINT))
     settings = [setting for setting in invocation.settings.values() if not re.search(_NEVER, setting.name)]
     settings = [setting for setting in settings if "wandb" not in setting.group and setting.flag]
-    named = [setting for setting in settings if re.fullmatch(_SAYS_RESUME, setting.name)]
+    named = [setting for setting in settings if _says_resume(setting)]
     others = [setting for setting in settings if setting not in named and re.fullmatch(_MAY_RESUME, setting.name)]
     flows = {setting.key: Flow(invocation.source, reads_of(invocation, setting)) for setting in (*named, *others)}
     switches = [setting for setting in named if setting.is_switch or _is_only_tested(invocation, setting)]
@@ -71,6 +71,12 @@ def infer_resume(invocation: Invocation) -> Resume | None:
             return found
     paths = [setting for setting in invocation.settings.values() if re.search(_ANY_WEIGHTS, setting.name)]
     return Resume() if resumes_by_itself(invocation, paths) else None
+
+
+def _says_resume(setting: Setting) -> bool:
+    """By its name or its flag, which differ in `--continue`, since that cannot be an attribute."""
+    flag = setting.option.flag.lstrip("-").replace("-", "_") if setting.option else ""
+    return any(re.fullmatch(_SAYS_RESUME, name) for name in (setting.name, flag))
 
 
 def _is_only_tested(invocation: Invocation, setting: Setting) -> bool:

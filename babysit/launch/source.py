@@ -55,6 +55,7 @@ class Source:
         self._callers: dict[Function, list[ast.Call]] = {}
         self._scopes: dict[ast.AST, ast.AST | None] = {}
         self._modules: dict[Path, _Module | None] = {}
+        self._files: dict[ast.AST, Path] = {}
         self._pending: list[tuple[ast.AST, _Module]] = []
         self._bytes_left = _MOST_BYTES
         if script:
@@ -103,6 +104,9 @@ class Source:
             pairs = local if local or is_parameter else [p for p in pairs if isinstance(self.scope(p[0]), ast.Module)]
         return [value for _, value in sorted(pairs, key=lambda pair: pair[0].lineno)]
 
+    def file_of(self, node: ast.AST) -> Path | None:
+        return next((self._files[up] for up in self.ancestors(node) if up in self._files), None)
+
     def entered_as(self, node: ast.expr) -> ast.expr | None:
         """`open(path)` for the `f` inside `with open(path) as f`."""
         blocks = [up for up in self.ancestors(node) if isinstance(up, ast.With)] if isinstance(node, ast.Name) else []
@@ -127,7 +131,7 @@ class Source:
             self._modules[path] = None
             if tree := self._parse(path, depth):
                 module = self._modules[path] = _Module(path, depth)
-                self.tree = self.tree or tree
+                self.tree, self._files[tree] = self.tree or tree, path
                 for statement in tree.body:
                     if isinstance(statement, Function | ast.ClassDef) and depth and not _is_command(statement):
                         module.definitions[statement.name] = statement

@@ -11,7 +11,7 @@ from babysit.launch.flow import Flow, Form
 from babysit.launch.invocation import Invocation
 from babysit.launch.pathpatterns import absolute, path_patterns
 from babysit.launch.source import Function, Source, argument, last_name, parameters, receiver
-from babysit.model.filenames import is_checkpoint_name, is_record_name
+from babysit.model.filenames import WEIGHT_SUFFIXES, is_checkpoint_name, is_record_name
 
 LIGHTNING = {"lightning", "pytorch_lightning"}
 
@@ -22,7 +22,7 @@ _COPIES = ("copy", "copy2", "copyfile", "link", "symlink")
 _TEMPORARY = r"(?i)(.*[^a-z])?(te?mp|part|partial|new|incomplete)([^a-z].*)?|.*~|\*"
 _WEIGHTS = r"(?i)(model|net|optim(izer)?|opt)(_?state\w*)?|state_dict|w|weights?|params|theta"
 _POSITION = r"(?i).*(step|epoch|iter).*"
-_SAYS_STATE = r"(?i)ckpt|checkpoint|snapshot|state|last|latest|model|weights|step|epoch"
+_SAYS_STATE = r"(?i)ckpt|checkpoint|snapshot|state|last|latest|model|weights|step|epoch|\[0-9\]"
 _MOST_NODES = 500
 
 
@@ -39,7 +39,10 @@ def saved_patterns(invocation: Invocation) -> list[str]:
     sure: list[str] = []
     plain: list[tuple[str, set[str]]] = []
     for write in _writes(source):
-        for pattern in _final_names(_patterns(invocation, write.target), moves):
+        patterns = _final_names(_patterns(invocation, write.target), moves)
+        # A helper may write several kinds of file, and what it is given for which is not followed.
+        likely = [pattern for pattern in patterns if re.search(_SAYS_STATE, os.path.basename(pattern))]
+        for pattern in patterns if write.of_weights or not likely else _with_weights(likely, patterns):
             name = os.path.basename(pattern)
             keys = set() if write.of_weights else _keys(source, write.data)
             is_state = all(any(re.fullmatch(kind, key) for key in keys) for kind in (_WEIGHTS, _POSITION))
@@ -51,6 +54,10 @@ def saved_patterns(invocation: Invocation) -> list[str]:
                 plain.append((pattern, keys))
     # Beside real weights, a small file that is read on resuming is a pointer or a note.
     return list(dict.fromkeys(sure or _resumed_from(invocation, plain)))
+
+
+def _with_weights(likely: list[str], patterns: list[str]) -> list[str]:
+    return [pattern for pattern in patterns if pattern in likely or pattern.endswith((*WEIGHT_SUFFIXES, "*"))]
 
 
 def _writes(source: Source) -> Iterator[_Write]:

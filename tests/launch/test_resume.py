@@ -244,3 +244,13 @@ def test_a_path_is_absolute_where_the_script_runs_in_another_folder(project):
 def test_mistyped_resume_arguments_are_an_error_that_names_the_cause(text, cause):
     with pytest.raises(BabysitError, match=cause):
         parse_resume(text)
+
+
+def test_statements_on_one_line_are_followed(project):
+    project.script("p.add_argument('--load')\nif a.load: s = torch.load(a.load); opt.load_state_dict(s['opt'])")
+    assert project.resume() == "--load {{checkpoint}}"
+
+
+def test_a_switch_is_known_by_its_flag_whatever_it_is_stored_as(project):
+    project.script("p.add_argument('--continue', dest='cont', action='store_true')\nif a.cont: torch.load('m.pt')")
+    assert project.resume() == "--continue"

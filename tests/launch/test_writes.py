@@ -36,6 +36,10 @@ def found(project, files, command="python train.py", **config):
         ('torch.save(s, "ck/%s-%d.pt" % (a.name, step))', "--name b", "b-5.pt", "a-5.pt"),
         ('torch.save(s, "ck/{}_{n}.pt".format(a.name, n=a.seed))', "", "a_1.pt", "a_2.pt"),
         ('torch.save(s, os.path.join("ck", "s" + str(a.seed) + ".pt"))', "--seed 3", "s3.pt", "s1.pt"),
+        ('torch.save(s, "ck/" + "_".join([a.name.upper(), str(step).zfill(3)]) + ".pt")', "", "A_005.pt", "B_005.pt"),
+        ('torch.save(s, Path(__file__).resolve().parent / "ck" / f"{a.name}.pt")', "", "a.pt", "b.pt"),
+        ('os.chdir("ck")\ntorch.save(s, f"{a.name}.pt")', "", "a.pt", "b.pt"),
+        ('out = os.path.abspath("ck")\nos.chdir(out)\ntorch.save(s, f"{out}/{a.name}.pt")', "", "a.pt", "b.pt"),
         ('a.name += "_x"\ntorch.save(s, f"ck/{a.name}.pt")', "", "a_x.pt", "b_x.pt"),
         ('with open(f"ck/{a.name}.pt", "wb") as f: pickle.dump(s, f)', "", "a.pt", "bb.pt"),
         ('with (Path("ck") / f"{a.name}.pt").open("wb") as f: torch.save(s, f)', "", "a.pt", "bb.pt"),
@@ -72,6 +76,7 @@ def test_runs_that_share_a_folder_each_get_their_own_files(project, save, flags,
     [
         ('torch.save(s, "ck/last.pt")\nshutil.copyfile("ck/last.pt", "ck/best.pt")', ["ck/best.pt", "ck/last.pt"]),
         ('def put(epoch): torch.save(s, f"ck/{epoch}.pt")\nput(e)\nput("best")', ["ck/3.pt", "ck/best.pt"]),
+        ('torch.save(s, f"ck/{Path(data).name}.pt")', ["ck/cifar.pt"]),
         ('torch.save(s, "ck/final.pt")\nsaver.save_checkpoint(epoch)', ["ck/e3.pt", "ck/final.pt"]),
         ('torch.save(s, "ck/final.pt")\ntorch.save(s, elsewhere())', ["ck/e3.pt", "ck/final.pt"]),
     ],
@@ -94,6 +99,15 @@ def test_no_file_that_the_script_may_have_saved_is_left_out(project, save, files
             "ck/where.json",
         ),
         ('start = int(open("ck/n.txt").read())\nwith open("ck/n.txt", "w") as f: f.write(str(step))', "ck/n.txt"),
+        (
+            's = json.load(open("ck/at.json"))\nfor step in range(s["n"], 9): json.dump(s, open("ck/at.json", "w"))',
+            "ck/at.json",
+        ),
+        (
+            'def put(path, data): json.dump(data, open(path, "w"))\nstart = json.load(open(a.resume))["n"]\n'
+            'put(f"ck/it_{step}.json", {"n": step})\nput("ck/status.json", {"time": now})',
+            "ck/it_5.json",
+        ),
         ('start, w = np.load(a.resume)\nnp.save(f"ck/state_{step}.npy", [step, w])', "ck/state_5.npy"),
         (
             'start = torch.load(open("ck/latest.txt").read())["step"]\ntorch.save(s, f"ck/{step}.pt")\n'
