@@ -1,12 +1,17 @@
 """Inspects each version of a checkpoint once, and remembers how far the log had come when it appeared."""
 
+import os
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+import psutil
+
 from babysit.checkpoints.find import describe
 from babysit.model.checkpoint import Checkpoint, Contents
+from babysit.model.job import Job
 from babysit.model.log import Attempt
 
 MOST_LISTED = 200
@@ -25,7 +30,7 @@ def is_unchanged(checkpoint: Checkpoint) -> bool:
 
 
 def update_catalog(
-    found: Sequence[Checkpoint], known: Iterable[Checkpoint], attempt: Attempt, *, live: bool, now: float
+    found: Sequence[Checkpoint], known: Iterable[Checkpoint], attempt: Attempt, job: Job, now: float
 ) -> tuple[Checkpoint, ...]:
     """`attempt` was read at `now` or later; `known` is the previous result."""
     before = {version_of(checkpoint): checkpoint for checkpoint in known if checkpoint.contents.health != "writing"}
@@ -35,12 +40,23 @@ def update_catalog(
         if checkpoint is None:
             budget -= entry.size
             checkpoint = examined(entry, deep=budget >= 0) if age < _MOST_INSPECTED else entry
-            if live and now - entry.modified < _WRITING_S and checkpoint.contents.health in ("empty", "corrupt"):
+            if checkpoint.contents.health in ("empty", "corrupt") and _may_be_writing(job, entry, now):
                 checkpoint = replace(checkpoint, contents=Contents(health="writing"))
         if checkpoint.seen_at_line is None and entry.modified <= now:  # else it may be newer than what was read
             checkpoint = replace(checkpoint, seen_at_line=attempt.last_line, seen_in_attempt=attempt.number)
         catalog.append(checkpoint)
     return tuple(reversed(catalog))
+
+
+def _may_be_writing(job: Job, checkpoint: Checkpoint, now: float) -> bool:
+    if not job.live or now - checkpoint.modified > _WRITING_S:
+        return False
+    if not job.pids or os.path.isdir(checkpoint.path) or checkpoint.size:
+        return True
+    with suppress(psutil.Error, OSError):
+        held = {file.path for pid in job.pids for file in psutil.Process(pid).open_files()}
+        return os.path.realpath(checkpoint.path) in held or not is_unchanged(checkpoint)
+    return True
 
 
 def examined(checkpoint: Checkpoint, *, deep: bool) -> Checkpoint:

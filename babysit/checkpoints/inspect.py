@@ -17,7 +17,7 @@ from babysit.model.checkpoint import Contents, Health
 
 Format = Literal["empty", "zip", "pickle", "safetensors", "hdf5", "json", "other"]
 
-_DAMAGE = (
+DAMAGE = (
     ValueError, LookupError, TypeError, AttributeError, EOFError, OverflowError, RuntimeError, struct.error,
     zipfile.BadZipFile, zlib.error,
 )  # fmt: skip
@@ -47,7 +47,7 @@ def inspect(path: Path, *, deep: bool = True) -> Contents:
     """`deep` also scans the weights, which takes about as long as a copy. Only then can it be found `sound`."""
     try:
         return _inspect_folder(path, deep) if path.is_dir() else _inspect_file(path, deep)
-    except _DAMAGE as problem:
+    except DAMAGE as problem:
         return Contents(health="corrupt", problem=f"it is cut short or damaged ({str(problem)[:100]})")
     except OSError as problem:
         return Contents(

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from babysit.checkpoints import keras, torchfile
 from babysit.checkpoints.clone import clone, remove
-from babysit.checkpoints.inspect import format_of, inspect, state_files
+from babysit.checkpoints.inspect import DAMAGE, format_of, inspect, state_files
 from babysit.checkpoints.jsonfile import patch_json
 from babysit.checkpoints.pickles import TooLarge
 from babysit.model.errors import Refusal
@@ -35,7 +35,7 @@ def stage(source: Path, target: Path, *, lr_factor: float = 1, batch_size: int |
             raise Refusal(f"the learning rate in {source} could not be rewritten")
         if not target.exists():  # another babysit may have been quicker
             os.rename(draft, target)
-    except (OSError, ValueError, TooLarge, zipfile.BadZipFile) as error:
+    except (OSError, TooLarge, *DAMAGE) as error:
         raise Refusal(f"{source} could not be copied: {error}") from None
     finally:
         remove(draft.parent)

@@ -8,6 +8,7 @@ import click
 from babysit.cli.follow import Follower
 from babysit.cli.output import Duration, tell, write
 from babysit.launch.describe import describe_recipe
+from babysit.launch.resume import parse_resume
 from babysit.model.snapshot import Options
 from babysit.monitor.loop import Monitor
 from babysit.monitor.requeue import begin, requeue_if_handed_over
@@ -51,6 +52,8 @@ def command(
       babysit run --detach --name t5 -- torchrun --nproc-per-node 2 train.py
       babysit run -- sbatch job.sh
     """
+    if resume_with is not None:
+        parse_resume(resume_with)
     options = Options(
         resume_with=resume_with,
         max_restarts=max_restarts,

@@ -84,7 +84,7 @@ class Observer:
         places = locate(digest, recipe, self.config, training.argv if training else (), cwd, record.began_at)
         if places.checkpoints is not None:
             known = self.memory.checkpoints
-            self.memory.checkpoints = update_catalog(places.checkpoints, known, digest.attempt, live=job.live, now=now)
+            self.memory.checkpoints = update_catalog(places.checkpoints, known, digest.attempt, job, now)
         own_logs = record.handle.logs if record.handle else ()
         run = Run(
             id=record.id,
@@ -160,8 +160,16 @@ class Observer:
             shared = alone or "wandb" in run.attempt.markers
             folders = [Path(folder) for folder in (run.run_dir, run.cwd if shared else None) if folder]
             since = run.job.started_at or now - (run.log_age_s or 0) - 3600
-            last = self._surroundings = now, phase, machine, find_wandb(folders, run.job.pids, since - 2, now)
+            wandb = find_wandb(folders, run.job.pids, since - 2, now) or _wandb_named_in_log(run, folders, now)
+            last = self._surroundings = now, phase, machine, wandb
         return replace(run, machine=last[2], wandb=last[3])
+
+
+def _wandb_named_in_log(run: Run, folders: list[Path], now: float) -> Wandb | None:
+    said = run.attempt.markers.get("wandb")
+    newest = find_wandb(folders, (), None, now) if said else None
+    lines = (line.text for line in (said.first, said.evidence) if line) if said else ()
+    return newest if newest and any(os.path.basename(newest.folder) in line for line in lines) else None
 
 
 def _with_ending(record: RunRecord, job: Job, progress: Progress, written: float, now: float) -> tuple[RunRecord, Job]:

@@ -121,6 +121,8 @@ class Planner:
             rollback.require_nothing_to_lose(
                 replace(run, checkpoints=tuple(candidates)), blew_up=which == "before-blow-up", now=self._case.now
             )
+        if self._source and run.recipe.cannot_resume:
+            raise Refusal(run.recipe.cannot_resume)
         if self._source and (run.recipe.resume is None or run.recipe.resume.words):
             require_identified(guards.known_launch(self._case), run.name)
         if self._source and run.recipe.resume is None:
@@ -156,9 +158,10 @@ class Planner:
             self._notes.append(f"the git checkout changed since the launch ({case.record.git} -> {git})")
         restarts = 0 if self._by_hand else guards.restarts_without_progress(case)
         rolls_back = self._afresh or self._which not in ("latest", "none") or (back is not None and back.exact)
+        following = self._next_launch(launch, plan, back)
         plan = replace(
             plan,
-            launch=self._next_launch(launch, plan, back),
+            launch=replace(following, caveats=()),
             rollback=back,
             optimizer=optimizer,
             set_aside_after=max((file.modified for file in (self._source, self._optimizer) if file), default=0)
@@ -176,6 +179,7 @@ class Planner:
                 *self._notes,
                 *self._adjust.notes,
                 *launch.caveats,
+                *following.caveats,
                 *([] if back or self._which == "none" else ["it starts from step 0"]),
             ),
         )

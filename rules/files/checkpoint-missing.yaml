@@ -7,13 +7,17 @@ params:
 needs: [run.checkpoints, run.progress.epoch]
 let:
   every: (run.recipe.limits.save_every and run.recipe.limits.save_every.value) or 0
-when: not run.completed and not run.changes and not run.checkpoints and run.progress.epoch > [params.epochs, every] | max
+  nth: run.progress.epoch + (run.attempt.first_progress.epoch == 0 and run.progress.epoch is integer)
+when: not run.completed and not run.changes and not run.checkpoints and nth > [params.epochs, every] | max
 message: There is no checkpoint at epoch {{ run.progress.epoch | number }}{{ " in " ~ run.run_dir if run.run_dir else "" }}.
 advice: Make the script save one. If it does, name the folder under `checkpoints` in babysit.yaml.
 playbook: report
 tests:
   - {name: epoch 2, log: "Epoch 2: train loss = 0.5", run: {job: {state: alive}, checkpoints: []}}
   - {name: epoch 1, log: "Epoch 1: train loss = 0.5", run: {job: {state: alive}, checkpoints: []}, fires: false}
+  - name: the second epoch, counted from 0
+    log: "Epoch 0: train loss = 0.6\nEpoch 1: train loss = 0.5"
+    run: {job: {state: alive}, checkpoints: []}
   - name: there is one
     log: "Epoch 2: train loss = 0.5"
     run: {job: {state: alive}, checkpoints: [{path: last.pt}]}

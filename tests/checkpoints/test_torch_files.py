@@ -153,3 +153,11 @@ def test_a_pickle_is_never_run(tmp_path, save):
 def test_a_pickle_that_lies_is_corrupt(tmp_path, content):
     (tmp_path / "a.pt").write_bytes(content)
     assert inspect(tmp_path / "a.pt").health == "corrupt"
+
+
+def test_a_member_that_cannot_be_copied_is_a_refusal(tmp_path):
+    content = bytearray(save_training_state(tmp_path / "a.pt").read_bytes())
+    content[content.rindex(b"PK\x01\x02") + 8] |= 0x40  # claims strong encryption
+    (tmp_path / "a.pt").write_bytes(content)
+    with pytest.raises(Refusal, match="could not be copied"):
+        stage(tmp_path / "a.pt", tmp_path / "b.pt", lr_factor=0.5)

@@ -108,6 +108,7 @@ def test_log_only_reads_standard_input_and_writes_nothing(workspace):
         (["explain", "loss-nam"], "did you mean 'loss-nan'"),
         (["run", "--", "no-such-program"], "no such command"),
         (["run", "--stall-after", "soon", "--", "true"], "not a duration"),
+        (["run", "--resume-with", "--from {{ ckpt }}", "--", "true"], "ckpt"),
         (["restart", "--set", "lr=fast"], "positive number"),
         (["frobnicate"], "frobnicate"),
     ],
@@ -153,3 +154,9 @@ def test_a_subfolder_of_the_repository_sees_the_projects_runs(workspace):
     workspace.root /= "src"
     runs, workspace.root = workspace.check()["runs"], workspace.root.parent
     assert [run["pid"] for run in runs] == [job.pid]
+
+
+def test_an_empty_checkpoint_that_the_job_is_not_writing_is_reported_at_once(workspace):
+    live_run(workspace)
+    workspace.write(f"{RUN_DIR}/checkpoints/training_state.pt", "")
+    assert rules_in(workspace.check()) == ["checkpoint-empty"]
