@@ -25,7 +25,8 @@ _GLUED = (
 _ASIDE = (
     r"^wandb:|train_runtime|Namespace\(|Trial \d+ (finished|failed|pruned)|^\s*File \"|\w(Error|Warning): |Exception: "
     r"|^\s*(\+ )?(\S*python[\d.]*|torchrun|accelerate|deepspeed) |\s--[a-z][\w-]+[ =]|(?i:did not improve|improved from"
-    r"|was not in top|\bresum(ed|ing)\b|\b(loaded|loading|restored|restoring)\b.*(checkpoint|model|weights|state)"
+    r"|was not in top|\bresum(ed|ing)\b|^\W*start(ing)? from\b"
+    r"|\b(loaded|loading|restored|restoring)\b.*(checkpoint|model|weights|state)"
     r"|^\W*(new )?best\b(?!.*train\w*.loss)|^\W*(saving|(model |checkpoint )?saved)\b"
     r"|(nan|inf)\b.*\bskip(ping)?\b(?!\W+\d))|OVERFLOW!|overflow detected"
 )

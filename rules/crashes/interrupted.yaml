@@ -9,6 +9,7 @@ match:
   - 'Received (?:2|Signals\.SIGINT) death signal|got signal: 2\b|Main process received SIGINT'
   - 'failed \(exitcode: -2\)|forrtl: error \(200\)|srun: (?:sending Ctrl-C|forcing job termination)'
   - '(?i)^\W*\w+ (?:interr[ou]mpido (?:por el|pelo) usu|interrompu par l.utilisateur|interrotto dall.utente)'
+  - '(?i)^\W*(?:training (?:was )?interrupted\W*(?:saving.*)?|exiting from training early)$'
 or_when: run.job.exit_code in (-2, 130)
 grace: 1
 cause: 55
@@ -22,3 +23,4 @@ tests:
   - {name: a mere mention, log: "handling KeyboardInterrupt is on", fires: false}
   - {name: LSF's first signal at the time limit, log: "KeyboardInterrupt\nTERM_RUNLIMIT: job killed after reaching LSF run time limit.", fires: false}
   - {name: in Spanish, log: "Proceso interrumpido por el usuario"}
+  - {name: in the script's words, log: "Training interrupted. Saving a checkpoint"}

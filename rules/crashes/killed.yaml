@@ -3,7 +3,7 @@ id: killed
 severity: critical
 description: The job was killed by SIGKILL. That is often the kernel reclaiming memory, but the log does not prove it.
 match:
-  - '(?:^|[\da-z\]})%.|\\/-])Killed(?:: 9)?$|\b\d+\]?\+? +Killed(?:: 9)?(?:  +\S|$)|^zsh: killed '
+  - '(?:^|\S|[:=,] )Killed(?:: 9)?$|\b\d+\]?\+? +Killed(?:: 9)?(?:  +\S|$)|^zsh: killed '
   - 'failed \(exitcode: -9\)|Signal 9 \(SIGKILL\) received|exits with return code = -9\b|terminated with code -9\b'
   - '(?:terminated with signal|died with <Signals\.) ?SIGKILL|task[s]? [\d,-]+: Killed|exited on signal 9\b'
   - '(?:exit(?:ed with)?(?: exit)? (?:code|status)|Exit Code):? +137\b'
@@ -30,3 +30,4 @@ tests:
   - {name: in German, log: "run.sh: Zeile 4: 4121 Getötet                 python train.py"}
   - {name: the same word in a sentence, log: "sample 3: 他已杀死了那条龙", fires: false}
   - {name: glued to any line, log: "Loading the data...Killed"}
+  - {name: after output that was cut before a value, log: "step 4 loss 0.5, lr: Killed"}

@@ -6,6 +6,7 @@ match:
   - 'Fatal Python error: (?P<kind>Segmentation fault|Aborted|Bus error|Illegal instruction|Floating.point exception)|Windows fatal exception: '
   - '(?:^|[\d\]] ?|\d  +|task[s]? [\d,-]+: )(?P<kind>Segmentation fault|Aborted|Bus error|Illegal instruction|Floating point exception|Abort trap)(?:: \d+)?(?:  +\S|$)'
   - '(?P<kind>Segmentation fault|Aborted|Bus error|Illegal instruction|Floating point exception) +\(core dumped\)'
+  - '(?P<kind>Segmentation fault)$'
   - '^zsh: (?P<kind>segmentation fault|abort|bus error|illegal hardware instruction) '
   - '(?:failed \(exitcode: |exits with return code = |terminated with code )-(?P<number>4|6|7|8|11)\b|(?:exited on|Caught|interrupted by) signal (?P<signal>4|6|7|8|11)\b'
   - '(?:terminated with signal |died with <Signals\.|\*\*\* )(?P<kind>SIG(?:SEGV|ABRT|BUS|ILL|FPE))'
@@ -42,3 +43,4 @@ tests:
   - {name: a wrapper's word, log: "Training failed with exit code 139", says: Segmentation}
   - {name: in French, log: "Erreur de segmentation (core dumped)", says: Segmentation}
   - {name: on macOS, log: "libc++abi: terminating due to uncaught exception of type c10::Error"}
+  - {name: after output that was cut in a word, log: "step 4 loss 0.5, tokeSegmentation fault"}

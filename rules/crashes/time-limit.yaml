@@ -6,6 +6,7 @@ match:
   - 'CANCELLED (?:AT \S+ )?DUE TO TIME LIMIT|qmaster enforced h_rt|State: TIMEOUT\b'
   - 'TERM_(?:RUNLIMIT|CPULIMIT|DEADLINE): |PBS: job killed: (?:walltime|cput)|exceeded (?:its |the )?(?:hard )?wall ?(?:clock|time)(?: time| limit)'
   - 'this job is timed-out|UncompletedJobError: Job .{0,40}timed-out|MaxRuntimeExceeded|Job was active longer than specified deadline'
+  - 'CPU time limit exceeded(?: +\(core dumped\)|$)'
 or_when: run.job.reason in ("TIMEOUT", "DEADLINE")
 grace: 10
 # Training that follows a new start is a requeued job, not the last steps before the kill.
@@ -42,3 +43,4 @@ tests:
       step 41 loss 0.5
     fires: false
   - {name: Grid Engine, log: "failed 37 : qmaster enforced h_rt, h_cpu, or h_vmem limit"}
+  - {name: a limit on CPU time, log: "job.sh: line 3: 44 CPU time limit exceeded (core dumped) python train.py"}

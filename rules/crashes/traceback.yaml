@@ -10,6 +10,8 @@ match:
   - '(?P<said>^\S+\.py: error: .+|^\S*python[\d.]*: (?:can.t open file|No module named) .+)'
   - '(?:exits with return code = |srun: error: .{1,80}: Exited with exit code |failed \(exitcode: |^Process finished with exit code |^Exited with exit code )(?P<status>[1-9]\d*)'
   - '(?P<said>\b(?:python[\d.]*|torchrun|accelerate|deepspeed): (?:command not found|No such file or directory))$'
+  - '(?i)^\W*(?P<logged>(?:training (?:failed|crashed)|(?:an? )?(?:unexpected |fatal )?error (?:occurred )?during training)(?: with (?:an )?(?:error|exception))?: \S.*)'
+  - '(?P<logged>^Error executing job with overrides|luajit: .+|mpirun detected that one or more processes exited with non-zero status)'
 params:
   # Exceptions that Python, a library or a sweep prints and carries on from: by the line before, or the outermost frame.
   aside_after: 'Exception ignored|Logging error|Error in atexit|Error in sys.excepthook'
@@ -30,16 +32,16 @@ let:
 when: error or status or cut_short and (said or not run.job.live)
 # An exception that the script caught and logged as a warning.
 soften: own and not uncaught and not run.job.exit_code and errors | rejectattr("intro", "matching", "WARNING") | list == []
-cause: 55 if uncaught else 50 if own or said else 20
+cause: 55 if uncaught else 50 if own or said else 30 if logged else 20
 evidence: [error]
 message: >
   {% if error %}{{ error.exception.split(".")[-1] }}{{ ": " ~ error.message | truncate(400) if error.message else "" }}
   {{ "at %s:%d in %s" % (frame.file, frame.line, frame.function or "<module>") if frame else "" }}
   {{ "(this only reports that another process failed; the log does not say why)" if not own else "" }}
-  {% else %}{{ said or status and "A process exited with status %d, and the log does not say why." % status
+  {% else %}{{ said or logged or status and "A process exited with status %d, and the log does not say why." % status
   or "The job raised an exception, but its traceback is cut short." }}{% endif %}
 advice: >
-  {% if not own and not said %}Look for an earlier error in the other ranks' and nodes' logs.
+  {% if not own and not said and not logged %}Look for an earlier error in the other ranks' and nodes' logs.
   {% elif error and "low watermark" in error.message %}Set PYTORCH_MPS_LOW_WATERMARK_RATIO below the high ratio.
   {% elif error and error.exception is matching("ModuleNotFound|ImportError") %}Check that the job runs in the right environment.
   {% else %}Fix the cause, then resume with `babysit restart`.{% endif %}
@@ -114,3 +116,6 @@ tests:
       0:   File "train.py", line 5, in <module>
       0: ValueError: second
     says: second
+  - {name: caught and logged, log: &logged "2025-01-01 10:00:00 - ERROR - Training failed: bad shape", says: bad shape}
+  - {name: a live job may go on to its next model, log: *logged, run: {job: {state: alive}}, fires: false}
+  - {name: Hydra hides the traceback, log: "Error executing job with overrides: []\nError in call to target 'a.B':"}

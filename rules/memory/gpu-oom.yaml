@@ -23,6 +23,7 @@ match:
   - 'No executable batch size found|No available memory for the cache blocks'
   - '(?P<busy>CUDA-capable device.{1,12} busy or unavailable|is less than desired GPU memory utilization)'
   - 'Check failed: \w+ == cudaSuccess.{0,20}out of memory'
+  - 'errors_impl\.ResourceExhaustedError: |(?:GpuArrayException|THCudaCheck FAIL).{0,200}out of memory'
 unless:
   - '(?i)(?<!NCCL )\bwarn(?:ing)?\b|\bW (?:tensorflow|external)/|^W\d{4} |\bskipping\b|\bretrying\b|not a failure'
   - 'by allocator (?:cpu|mklcpu)|more than 1EB|^\s+(?:raise|except|if|print)\b'
@@ -98,3 +99,4 @@ tests:
   - {name: advice in a banner, log: "Lower --batch if you see CUDA out of memory errors", fires: false}
   - {name: a corrupt size after a timeout, log: "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate more than 1EB memory.", fires: false}
   - {name: Caffe, log: "F0101 10:00:00.000000 7 syncedmem.cpp:71] Check failed: error == cudaSuccess (2 vs. 0)  out of memory"}
+  - {name: TensorFlow with no detail, log: "tensorflow.python.framework.errors_impl.ResourceExhaustedError: Graph execution error:"}
