@@ -9,8 +9,8 @@ from babysit.model.config import Reading
 Unit = Literal["epoch", "step", "global", "batch"]
 
 _WHOLE = r"\d{1,3}(?:,\d{3})+(?![\d.])|\d+"
-_AT = rf"(?P<at>\d+(?:\.\d+)?[kM]\b|\d+\.\d+|{_WHOLE})(?!\d|:\d\d:|\.\d|%|(?:ms|s|e-\d+)\b)"
-_TOTAL = rf"(?:\]? *(?:/|of|out of) *\[?(?P<total>\d+[kM]\b|{_WHOLE}))?"
+_AT = rf"(?P<at>\d+(?:\.\d+)?(?-i:[kKM])\b|\d+\.\d+|{_WHOLE})(?!\d|:\d\d:|\.\d|%|(?:ms?|s|e-\d+)\b)"
+_TOTAL = rf"(?:\]? *(?:/|of|out of) *\[?(?P<total>\d+(?-i:[kKM])\b|{_WHOLE}))?"
 _LINK = (
     r"(?:\((?:train|val|test)\))?(?: (?:num(?:ber)?|no\.?)|[_-](?:num|id|idx)|(?<=\b..)\.(?= ))?"
     r"['\"]?(?:-|\s*(?:[:=#|：]\s*)?)['\"\[(]?\s*"
@@ -64,7 +64,7 @@ def find_counters(line: str, begin: int, end: int, reading: Reading, has_values:
     for match in re.compile(rf"(?i)(?<![\w.])(?<!\w-)(?<![a-z]/)(?:{names}){_LINK}{_AT}{_TOTAL}").finditer(line, begin):
         unit = next(unit for unit in units if match[unit])
         name = match[unit].lower()
-        fraction = unit != "epoch" and not re.fullmatch(r"[\d,]+(\.0+)?|.*[kM]", match["at"])
+        fraction = unit != "epoch" and not re.fullmatch(r"[\d,]+(\.0+)?|.*[kKM]", match["at"])
         setting = name.endswith("s") and unit != "global" and not (has_values or match["total"] or found)
         weak = len(name) < 3 and name.isascii() and not has_values
         if not (fraction or setting or weak or re.search(_NOT_NOW, line[max(match.start() - 14, 0) : match.start()])):

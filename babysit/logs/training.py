@@ -34,7 +34,9 @@ def counts_of(text: str, layout: Layout) -> list[Count]:
     counts = []
     for unit, name, _, at, total in layout.counters:
         printed = text[at[0] : at[1]]
-        number = float(printed) if "." in printed and len(printed) < 30 and printed[-1] not in "kM" else whole(text, at)
+        number = (
+            float(printed) if "." in printed and len(printed) < 30 and printed[-1] not in "kKM" else whole(text, at)
+        )
         counts.append(Count(unit, name, number, whole(text, total) if total else None))
     return counts
 
@@ -55,7 +57,9 @@ def whole(text: str, span: Span) -> int:
     printed = text[span[0] : span[1]][:_MOST_DIGITS]
     if printed.isdigit():
         return int(printed)
-    return int(float(printed.replace(",", "").rstrip("kM")) * {"k": 1000, "M": 1000_000}.get(printed[-1], 1))
+    return int(
+        float(printed.replace(",", "").rstrip("kKM")) * {"k": 1000, "K": 1000, "M": 1000_000}.get(printed[-1], 1)
+    )
 
 
 def _number(printed: str) -> float:

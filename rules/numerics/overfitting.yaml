@@ -13,9 +13,10 @@ let:
   rises: run.eval_loss.values | rises_in_a_row
   train: run.loss.by_epoch if run.loss.by_epoch | length > rises else run.loss.values
   best: run.eval_loss.best
+  train_at_best: train[((train | length - 1) * (1 - run.eval_loss.since_best / [run.eval_loss.count - 1, 1] | max)) | round | int]
   # Far above its best, one dip does not end it.
   far_off: >
-    not run.completed and run.eval_loss.since_best >= 2 * params.evaluations and train[-1] < train[0]
+    not run.completed and run.eval_loss.since_best >= 2 * params.evaluations and train[-1] < train_at_best
     and run.eval_loss.values[-(params.evaluations | int):] | min > best + (best | abs) * params.far_percent / 100
 when: >
   far_off or rises >= params.evaluations and train | length > rises and train[-1] < train[-rises - 1]
@@ -35,3 +36,6 @@ tests:
   - name: a dip, far above the best
     generate: "{% for dev in [1.0, 1.2, 1.4, 1.6, 1.8, 2.0, 1.9] %}Epoch {{ loop.index }}: train loss = 0.{{ 9 - loop.index }}, dev loss = {{ dev }}\n{% endfor %}"
     says: has risen to 1.9
+  - name: both losses rise together
+    generate: "{% for loss in [2.0, 1.0, 1.1, 1.2, 1.3, 1.4, 1.5, 1.6] %}Epoch {{ loop.index }}: train loss {{ loss }}, dev loss {{ loss }}\n{% endfor %}"
+    fires: false
