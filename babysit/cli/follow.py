@@ -75,6 +75,10 @@ class Follower:
     def exit_status(self, report: Report) -> int:
         entry = report.runs[0]
         code = entry.run.job.exit_code
+        if entry.verdict.state == "finished" and any(
+            finding.severity == "critical" for finding in entry.verdict.findings
+        ):
+            return 2
         if entry.verdict.state == "finished" or (
             entry.verdict.state == "stopped" and code == 0 and not entry.verdict.cause and not self._signals
         ):

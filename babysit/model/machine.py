@@ -150,4 +150,5 @@ class Wandb:
 class StopFile:
     path: str
     age_s: float = 0
+    left_over: bool = False  # older than the run
     epochs_since: float | None = None  # since it was first seen

@@ -95,7 +95,17 @@ class Run:
 
     @property
     def short_of_total(self) -> bool | None:
-        """Whether training has yet to reach its planned end; None where no total is known."""
+        """Whether training has yet to reach its planned end; None where that end is not known."""
+        short = self._is_before_total()
+        return None if short and self._may_have_stopped_early() else short
+
+    def _may_have_stopped_early(self) -> bool:
+        """Its patience has run out, give or take an evaluation that is printed late."""
+        patience = self.recipe.limits.get("patience")
+        waits = (series.since_best for series in self.metrics.values())
+        return bool(patience and patience.value and max(waits, default=0) >= max(patience.value - 1, 1))
+
+    def _is_before_total(self) -> bool | None:
         progress = self.progress
         if progress.step is not None and progress.max_steps:
             # Steps may count from 0, and are often printed only every so many.
@@ -113,12 +123,17 @@ class Run:
         return self.attempt.first_progress.step == 0
 
     @property
+    def asked_to_stop(self) -> bool:
+        """There is a STOP file, other than one left from before the launch that the job has trained past."""
+        return self.stop_file is not None and not (self.stop_file.left_over and self.attempt.advances > 2)
+
+    @property
     def stopped_by(self) -> str | None:
         """Who or what is known to have asked this run to stop."""
         if self.job.stopped_by:
             return self.job.stopped_by
         acknowledged = self.attempt.markers.get("stop_acknowledged")
-        if (acknowledged and not self.job.live) or (self.stop_file and self.job.state == "gone"):
+        if (acknowledged and not self.job.live) or (self.asked_to_stop and self.job.state == "gone"):
             return "a STOP file"
         return None
 

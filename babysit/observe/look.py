@@ -105,7 +105,7 @@ class Observer:
             trials=digest.trials,
             checkpoints=None if places.checkpoints is None else self.memory.checkpoints,
             checkpoints_unclear=places.contested or (places.guessed and not alone),
-            stop_file=self._stop_file([cwd, Path(places.run_dir or cwd)], digest.attempt, now),
+            stop_file=self._stop_file([cwd, Path(places.run_dir or cwd)], digest.attempt, record.began_at, now),
             changes=record.changes,
             lost_supervisor=job.live and record.supervisor is not None and is_gone(record.supervisor),
             ended_well=record.ended_well,
@@ -139,14 +139,16 @@ class Observer:
             self._recipe = key(recipe), recipe
         return self._recipe[1]
 
-    def _stop_file(self, folders: list[Path], attempt: Attempt, now: float) -> StopFile | None:
+    def _stop_file(self, folders: list[Path], attempt: Attempt, began_at: float | None, now: float) -> StopFile | None:
         for path in (folder / "STOP" for folder in folders):
             if (written := modified(path)) is not None and path.is_file():
                 if self.memory.stop_seen is None or self.memory.stop_seen[0] != written:
                     self.memory.stop_seen = written, attempt.progress.epoch
                 then, epoch = self.memory.stop_seen[1], attempt.progress.epoch
                 since = None if then is None or epoch is None else epoch - then
-                return StopFile(path=str(path), age_s=now - written, epochs_since=since)
+                return StopFile(
+                    path=str(path), age_s=now - written, left_over=written < (began_at or 0), epochs_since=since
+                )
         return None
 
     def _with_surroundings(self, run: Run, launch: Launch | None, record: RunRecord, now: float, alone: bool) -> Run:

@@ -65,5 +65,9 @@ def _configured_launch(record: RunRecord, config: RunConfig, root: Path) -> Laun
     argv = tuple(shlex.split(config.command))
     if record.launch and record.launch.backend != "local" and backend_for(argv) == "local":
         return record.launch  # never on a login node
+    seen = record.launch.argv[1:] if record.launch else ()
+    if set(seen) > set(argv[1:]):
+        return record.launch  # the same command, and dropping the rest of its words would change the experiment
+    unlike = f"it is the `command` of babysit.yaml, not the one that was running (`{shlex.join(seen)}`)"
     base = record.launch or Launch(argv=argv, cwd=str(root), env=dict(os.environ), log=record.log)
-    return replace(base, argv=argv, backend=backend_for(argv), caveats=())
+    return replace(base, argv=argv, backend=backend_for(argv), caveats=(unlike,) if seen and seen != argv[1:] else ())

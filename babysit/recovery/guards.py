@@ -55,7 +55,7 @@ def known_launch(case: Case) -> Launch:
 
 
 def require_not_stopped(case: Case) -> None:
-    who = case.record.stopped_by or ("a STOP file" if case.run.stop_file else case.run.stopped_by)
+    who = case.record.stopped_by or ("a STOP file" if case.run.asked_to_stop else case.run.stopped_by)
     if case.verdict.meant or who not in (None, STOPPED_FOR_REPAIR):
         raise Refusal(f"it was stopped on purpose{f', by {who}' if who else ''}; `babysit restart` resumes it")
 

@@ -36,7 +36,7 @@ class Operator:
     def restart(self, case: Case, knobs: Mapping[str, float], *, afresh: bool = False) -> None:
         if case.record.journal and case.record.journal.launched_at is None:
             raise BabysitError(f"a repair of {case.run.name} is under way; wait for it, or `babysit stop` first")
-        if case.run.stop_file:
+        if case.run.stop_file and case.run.asked_to_stop:
             raise BabysitError(f"{case.run.stop_file.path} asks the job to stop; remove it first")
         cause = next((finding for finding in case.verdict.findings if finding.rule == case.verdict.cause), None)
         remedy = case.project.playbooks.get(cause.playbook or "") if cause else None

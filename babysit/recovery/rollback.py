@@ -132,5 +132,5 @@ def require_nothing_to_lose(run: Run, *, blew_up: bool, now: float) -> None:
     raise Refusal(
         f"there is no sound checkpoint {which}{''.join(f' ({text})' for text in unsound[-1:])}, and starting over "
         f"would lose progress. If there is one, add `runs: {{{run.name}: {{checkpoints: FOLDER}}}}` to babysit.yaml; "
-        "to start over, run `babysit restart --from-scratch`"
+        f"to start over, run `babysit restart --from-scratch{' --set lr=LOWER' if blew_up else ''}`"
     )

@@ -255,3 +255,32 @@ def test_secrets_are_in_nothing_that_is_shown_or_written(workspace):
     ]
     assert all("example.com" in output for output in outputs)
     assert [secret for secret in secrets for output in outputs if secret in output] == []
+
+
+def test_a_job_whose_patience_ran_out_is_not_taken_for_a_crash(workspace):
+    script = workspace.read("train.py").replace(
+        "args = parser", 'parser.add_argument("--patience", type=int)\nargs = parser'
+    )
+    stopping = "    print(f'eval step {step}: val_acc = 0.5', flush=True)\n"
+    stopping += "    if step == 14:\n        break\n    time.sleep(args.pace)"
+    workspace.write("train.py", script.replace("    time.sleep(args.pace)", stopping))
+    job = held_job(workspace, "--patience", "13")
+    workspace.check()
+    (workspace.root / "hold-13").unlink()
+    assert job.wait() == 0
+    assert (rules_in(workspace.check("--fix"), "critical"), len(workspace.launches())) == ([], 1)
+
+
+def test_a_stop_file_left_from_an_earlier_run_does_not_forbid_repairs(workspace):
+    os.utime(workspace.write("STOP", ""), (1e9, 1e9))
+    assert workspace.babysit("run", "--", *TOY, "--fault", "kill").returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("command", "lr", "noted"), [("python train.py", 0.5, False), ("python train.py --lr 0.2", 0.2, True)]
+)
+def test_a_configured_command_never_silently_drops_the_arguments_that_were_seen(workspace, command, lr, noted):
+    workspace.write("babysit.yaml", f"runs: {{train: {{command: {command}}}}}")
+    seen_then_killed(workspace, "--lr", "0.5")
+    (action,) = workspace.check("--fix")["actions"]
+    assert (workspace.launches()[1]["lr"], "--lr 0.5" in " ".join(action["notes"])) == (lr, noted)
