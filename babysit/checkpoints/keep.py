@@ -11,12 +11,15 @@ from pathlib import Path
 
 from babysit.checkpoints.catalog import examined, is_unchanged, version_of
 from babysit.checkpoints.clone import clone, remove
+from babysit.checkpoints.find import describe
 from babysit.model.checkpoint import Checkpoint
 from babysit.model.codec import decode, encode
 
 KEPT = 3
 SHARE_OF_FREE_SPACE = 0.25
 _SPREAD = 5  # in intervals between checkpoints
+_TRIES = 3
+_SMALL = 16 << 20
 _LABEL = "kept.json"
 _ABANDONED_S = 3600
 
@@ -34,7 +37,18 @@ def kept_copies(shelf: Path) -> list[Checkpoint]:
 
 def worth_keeping(checkpoints: Iterable[Checkpoint]) -> Checkpoint | None:
     """The newest that training could go on from."""
-    usable = [entry for entry in checkpoints if entry.contents.health in ("sound", "unchecked")]
+    # A folder that is still being written may look whole. A small file has usually been finished by now.
+    usable = [
+        entry
+        for entry in checkpoints
+        if entry.contents.health in ("sound", "unchecked")
+        or (
+            entry.contents.health == "writing"
+            and not is_unchanged(entry)
+            and os.path.isfile(entry.path)
+            and entry.size < _SMALL
+        )
+    ]
     usable = [entry for entry in usable if not entry.contents.optimizer_only]
     return max(
         usable,
@@ -53,7 +67,7 @@ def keep(checkpoint: Checkpoint, shelf: Path) -> None:
     shelf.mkdir(exist_ok=True)
     _drop_abandoned_drafts(shelf)
     allowance = _allowance(copies, shelf)
-    if checkpoint.size <= allowance and (copy := _copy(checkpoint, shelf)):
+    if checkpoint.size <= allowance and (copy := _copy_between_saves(checkpoint, shelf)):
         copies.append(copy)
         while len(copies) > KEPT or sum(copy.size for copy in copies) > allowance:
             discard(copies.pop(_most_dispensable(copies)))
@@ -91,6 +105,15 @@ def _drop_abandoned_drafts(shelf: Path) -> None:
         with suppress(OSError):
             if time.time() - draft.stat().st_mtime > _ABANDONED_S:
                 remove(draft)
+
+
+def _copy_between_saves(checkpoint: Checkpoint, shelf: Path) -> Checkpoint | None:
+    """A file that is overwritten often may have moved on since it was seen; then its next version will do."""
+    for _ in range(_TRIES):
+        if (copy := _copy(checkpoint, shelf)) or is_unchanged(checkpoint):
+            return copy
+        checkpoint = describe(checkpoint.path) or checkpoint
+    return None
 
 
 def _copy(checkpoint: Checkpoint, shelf: Path) -> Checkpoint | None:

@@ -47,7 +47,7 @@ class Follower:
     def follow(self) -> Report:
         """Returns once the run has ended and nothing more will be done about it."""
         report = self._follow()
-        resign(self._monitor)
+        resign(self._monitor, unreported=not self._echo and report.status == "critical")
         for problem in self._notifier.close():
             tell(problem)
         return report

@@ -56,6 +56,7 @@ class RunRecord:
     actions: tuple[Action, ...] = ()
     issues: dict[str, str] = field(default_factory=dict)  # rule -> path
     answered: dict[str, str] = field(default_factory=dict)  # finding key -> the action that answered it, this launch
+    unreported: bool = False  # it failed with nobody looking
     wrapped_up: bool = False
 
 

@@ -105,9 +105,9 @@ def take_over(monitor: Monitor, run_id: str) -> bool:
     return True
 
 
-def resign(monitor: Monitor) -> None:
+def resign(monitor: Monitor, *, unreported: bool) -> None:
     """Tells later looks that the supervisor left because the run was over, and was not lost."""
     folder = monitor.store.run(monitor.scope.run_id or "")
     with suppress(OSError), folder.lock(_LOCK_WAIT_S) as held:
         if held and (record := folder.load()) and record.supervisor == this_process():
-            folder.save(replace(record, supervisor=None))
+            folder.save(replace(record, supervisor=None, unreported=unreported))

@@ -78,6 +78,7 @@ class Watcher:
                 if act and (held or not writes):
                     act(case)
                 if held:
+                    case.update(unreported=False)
                     self._announce(case)
                     self._save(case.now)
             except OSError as problem:

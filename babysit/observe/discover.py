@@ -10,6 +10,7 @@ from pathlib import Path
 
 from babysit.config.project import Project
 from babysit.jobs.backend import Backend, Search
+from babysit.jobs.identity import is_gone
 from babysit.launch.infer import infer
 from babysit.logs.prefilter import Patterns
 from babysit.model.config import Config, RunConfig
@@ -130,6 +131,8 @@ class Discovery:
         return current
 
     def _is_current(self, record: RunRecord, latest_start: float) -> bool:
+        if record.unreported or (record.supervisor and not is_gone(record.supervisor)):
+            return True
         written = modified(_remembered(record).log)
         return self._is_active(record) or (written is not None and max(written, record.began_at or 0) >= latest_start)
 

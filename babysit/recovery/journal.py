@@ -100,6 +100,10 @@ class Stepper:
             action = replace(action, reason=None, outcome="reported")
             if plan.launch:
                 action = replace(action, outcome="unverified", reason="the playbook has no `verify` step")
+            elif ran := [step.run_command.argv[0] for step in plan.steps if step.run_command]:
+                action = replace(
+                    action, outcome="unverified", reason=f"ran {', '.join(ran)}; its effect is not checked"
+                )
             elif any(step.stop for step in plan.steps):
                 action = replace(action, outcome="verified", reason="every process of the job has ended")
         incidents.record_action(case, action, placement.files_touched(case, plan) if case.record.journal.placed else [])

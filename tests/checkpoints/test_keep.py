@@ -39,3 +39,10 @@ def test_copies_stay_within_a_quarter_of_the_free_space(tmp_path, monkeypatch):
     capacity[0] = 30
     make_room(shelf, 11)
     assert kept_copies(shelf) == []
+
+
+def test_a_file_that_was_overwritten_since_it_was_seen_is_kept_as_it_is_now(tmp_path):
+    seen = save(tmp_path / "last.json", 1)
+    save(tmp_path / "last.json", 2)
+    keep(seen, tmp_path / "kept")
+    assert [(copy.modified, copy.contents.step) for copy in kept_copies(tmp_path / "kept")] == [(2, 2)]

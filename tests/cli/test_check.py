@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.support.workspace import rules_in
+from tests.support.workspace import rules_in, wait_until
 
 LOG = """
 Run directory: output/t5_ft_20260101_120000
@@ -160,3 +160,12 @@ def test_an_empty_checkpoint_that_the_job_is_not_writing_is_reported_at_once(wor
     live_run(workspace)
     workspace.write(f"{RUN_DIR}/checkpoints/training_state.pt", "")
     assert rules_in(workspace.check()) == ["checkpoint-empty"]
+
+
+def test_a_detached_failure_is_reported_once_although_another_run_started_after_it(workspace):
+    workspace.script("toy.py")
+    workspace.babysit("run", "--detach", "--name", "a", "--", "python", "train.py", "--fault", "bug")
+    wait_until(lambda: not workspace.processes())
+    workspace.babysit("run", "--name", "b", "--", "python", "train.py")
+    states = [{run["name"]: run["state"] for run in workspace.check()["runs"]} for _ in range(2)]
+    assert states == [{"a": "failed", "b": "finished"}, {"b": "finished"}]
