@@ -17,6 +17,13 @@ MARKERS: dict[str, tuple[str, ...]] = {
         rf"|fine-?tuning)\b{_ALL_OF_IT}",
         r"(?i)^\W*early[ -]?stop(?:ping|ped)(?: (?:at|after|on|triggered|activated)\b|[.!]*$|, best iteration)",
         r"(?i)^\W*(?:epoch \d+: early stopping|stopping (?:training )?early|total training time\b(?! so far))",
+        r"(?i)\b(?:no improvement|(?:not|n't) improved?|stopped improving)\b[^;]{0,60}?[,.:;!-] +(?:early[ -])?"
+        r"stop(?:ping|ped)?(?: training| early)*(?: at epoch \d+)?[.!]*$",
+        r"(?i)(?<!until )(?<!if )(?<!when )\bpatience(?: of \d+)?(?: epochs| limit)?(?: is| was| has been)?"
+        r" (?:exhausted|exceeded|reached|ran out)\b(?!.*(?:\blr\b|learning.rate|reduc|decay))",
+        r"(?i)^\W*(?:ran out of patience|early[ -]?stop(?: (?:at|after|on|triggered)\b|[.!]*$))",
+        # Only once the two numbers are equal.
+        r"(?i)\bearly[ _-]?stop(?:ping)? counter:? (?P<count>\d+) ?(?:out of|of|/) ?(?P<limit>\d+)",
         r"(?i)\breached max(?:imum)?[ _](?:steps|epochs|iterations)\b",
         r"['\"]train_runtime['\"]:",
         r"`Trainer\.fit` stopped:",

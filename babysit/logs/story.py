@@ -212,6 +212,8 @@ class Narrator:
             if self._story.trials.take(trial, clock, evidence):
                 attempt.advance(evidence, on_bar=False)
         for key, groups in matches.items():
+            if key == "finished" and groups.get("count") != groups.get("limit"):
+                continue
             attempt.take_hit(key, groups, evidence)
             if key == "finished":
                 attempt.redraws = 1

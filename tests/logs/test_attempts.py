@@ -289,3 +289,22 @@ def test_a_message_about_nan_does_not_displace_the_loss(ending, readings):
 def test_a_loop_that_prints_no_counter_can_turn_nan():
     attempt = attempt_of("Epoch 1 loss 0.9", "loss: 0.8", "loss: 0.7", "cat: loss nan", "loss: nan")
     assert attempt.series["loss"].nonfinite_streak == 1
+
+
+@pytest.mark.parametrize(
+    ("line", "finished"),
+    [
+        ("No improvement for 3 epochs, stopping.", True),
+        ("Validation loss has not improved in 5 epochs. Stopping training!", True),
+        ("Patience exhausted", True),
+        ("Early stop at epoch 13", True),
+        ("EarlyStopping counter: 7 out of 7", True),
+        ("EarlyStopping counter: 6 out of 7", False),
+        ("No improvement for 3 epochs", False),
+        ("No improvement for 3 epochs, stopping in 2 more", False),
+        ("Patience exceeded, reducing the learning rate", False),
+        ("Early stop patience: 5", False),
+    ],
+)
+def test_early_stopping(line, finished):
+    assert ("finished" in attempt_of(*steps(1, 3), line).markers) == finished
