@@ -9,6 +9,7 @@ match:
   - '^nccl(?:System|Internal|Remote|UnhandledCuda)Error: |^ncclInvalid(?:Usage|Argument): |NET/IB ?: Got completion'
   - '(?:Error|what\(\)): .{0,200}(?:gloo/transport/|Gloo connectFullMesh failed)'
   - '(?:DistBackendError|DistNetworkError|DistStoreError|Rendezvous(?:Connection|Closed|State)Error|HorovodInternalError): '
+  - 'Some NCCL operations have failed or timed out|\(either an error or timeout\) detected by watchdog'
   - 'ORTE has lost communication|An error occurred in MPI_|Coordination service reported an error'
 unless: ['(?i)\bwarning\b|\[W\d* |will retry']
 let:
@@ -28,3 +29,4 @@ tests:
   - {name: at start-up, log: "torch.distributed.DistBackendError: NCCL error in: NCCLUtils.hpp:275, unhandled system error", says: NCCL_SOCKET_IFNAME}
   - {name: mid-run, log: "step 10 loss 0.5\nRuntimeError: [gloo/transport/tcp/pair.cc:589] Read error [10.0.0.2]:307: Connection reset by peer", says: does not say}
   - {name: NCCL's chatter, log: "NCCL INFO NET/Plugin : Plugin load (libnccl-net.so) returned 2\nNCCL INFO comm 0x55 rank 0 - Abort COMPLETE", fires: false}
+  - {name: only the watchdog's last words, log: "step 4 loss 0.5\n[Rank 0] Some NCCL operations have failed or timed out.", says: does not say}

@@ -5,7 +5,7 @@ description: |
   Ranks waited too long for one another. The rank that reports it is usually a victim: the culprit is the one that
   never arrived. Work that only rank 0 does before the first step, such as a batch size search, repeats on every restart.
 match:
-  - 'Watchdog caught collective operation timeout|ran for \d+ milliseconds before timing out'
+  - 'Watchdog caught collective operation timeout|ran for \d+ milliseconds before timing out|Timeout at NCCL work: \d'
   - 'watchdog got stuck for|Heartbeat monitor timed out|Received a dump signal due to a collective timeout'
   - 'Timed out waiting \d+ms for (?:recv|send) operation|Timed out initializing process group'
   - 'Timed out after \d+ seconds waiting for clients|(?:wait|barrier) timeout after \d+ms'
@@ -68,3 +68,4 @@ tests:
       [rank0]: ValueError: bad sample
       [rank1]: RuntimeError: Timed out waiting 10000ms for recv operation to complete
     fires: false
+  - {name: only the watchdog's summary, log: "[Rank 0] Timeout at NCCL work: 8, last enqueued NCCL work: 9"}

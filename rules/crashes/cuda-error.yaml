@@ -10,6 +10,8 @@ match:
   - '\.(?:cu|cuh|hip):\d+: .{0,200}Assertion .{0,200}failed'
   - '^(?:\[(?:CUDA|cuBLAS|cuDNN|CUDNN) ERROR\]| ?CUDA [Ee]rror(?: at|:| \d)|GPUassert: )|Memory access fault by GPU|Check failed: \w+ == cudaSuccess|HSA_STATUS_ERROR_(?:MEMORY|EXCEPTION)'
   - 'Error: .{0,80}(?:NVIDIA driver on your system is too old|Found no NVIDIA driver|No (?:CUDA|HIP) GPUs are available|CUDA unknown error|CUDA driver (?:initialization failed|version is insufficient)|Unexpected error from cudaGetDeviceCount)'
+  # The runtime's own sentences, in whatever words a program wraps them.
+  - '(?i:error|fatal|failed)\b.{0,200}(?:unspecified launch failure|an illegal (?:memory access|instruction) was encountered|device-side assert triggered|the launch timed out and was terminated|no kernel image is available for execution)'
   - 'Failed to get convolution algorithm|DNN library (?:is not found|initialization failed)|Blas x?GEMM launch failed'
 unless:
   - '(?i)warn(?:ing)?\b|\bW (?:tensorflow|external)/|failed call to cuInit|driver shutting down|^\s+raise\b'
@@ -43,3 +45,5 @@ tests:
   - {name: out of memory, log: "RuntimeError: CUDA error: out of memory", fires: false}
   - {name: in the middle of a bar, log: " 10%|##Memory access fault by GPU node-2 on address 0x1000."}
   - {name: from a C program, log: "CUDA Error: unspecified launch failure"}
+  - {name: in a program's own wrapping, log: "FATAL (solver.cc:9) copy gave 700: an illegal memory access was encountered"}
+  - {name: advice in a banner, log: "Set --sync if you see an unspecified launch failure", fires: false}

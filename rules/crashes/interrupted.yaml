@@ -10,11 +10,20 @@ match:
   - 'failed \(exitcode: -2\)|forrtl: error \(200\)|srun: (?:sending Ctrl-C|forcing job termination)'
   - '(?i)^\W*\w+ (?:interr[ou]mpido (?:por el|pelo) usu|interrompu par l.utilisateur|interrotto dall.utente)'
   - '(?i)^\W*(?:training (?:was )?interrupted\W*(?:saving.*)?|exiting from training early)$'
-or_when: run.job.exit_code in (-2, 130)
+params:
+  echo: '(?:^|[\d\]])(?:\^C)+\s*$'
+or_when: >
+  run.job.exit_code in (-2, 130) or run.job.exit_code is none and not run.job.live and not run.completed
+  and run.attempt.last_words and run.attempt.last_words.text is matching(params.echo)
+let:
+  only_echoed: not hit and run.job.exit_code is none
 grace: 1
-cause: 55
+cause: 15 if only_echoed else 55
+evidence: [run.attempt.last_words if only_echoed else none]
 state: stopped
-message: The run was interrupted with Ctrl-C.
+message: >
+  {{ "The log ends with ^C. That is Ctrl-C, though Colab also prints it when RAM runs out." if only_echoed
+  else "The run was interrupted with Ctrl-C." }}
 advice: "`babysit restart` resumes it."
 tests:
   - {name: by its log, log: KeyboardInterrupt}
@@ -24,3 +33,8 @@ tests:
   - {name: LSF's first signal at the time limit, log: "KeyboardInterrupt\nTERM_RUNLIMIT: job killed after reaching LSF run time limit.", fires: false}
   - {name: in Spanish, log: "Proceso interrumpido por el usuario"}
   - {name: in the script's words, log: "Training interrupted. Saving a checkpoint"}
+  - {name: only the terminal's echo, log: &echo "step 4/90 loss 0.5\n^C", says: Colab}
+  - {name: the echo glued to a bar, log: " 51%|#####     | 51/100 [01:52<01:31,  1.39s/it]^C"}
+  - {name: the job outlived it, log: *echo, run: {job: {state: alive}}, fires: false}
+  - {name: an echo after the end, log: "Epoch 2/2: loss 0.5\nTraining finished\n^C", fires: false}
+  - {name: a server's hint, log: "step 4/90 loss 0.5\nTo quit, press ^C", fires: false}

@@ -7,15 +7,23 @@ match:
   - 'TERM_(?:RUNLIMIT|CPULIMIT|DEADLINE): |PBS: job killed: (?:walltime|cput)|exceeded (?:its |the )?(?:hard )?wall ?(?:clock|time)(?: time| limit)'
   - 'this job is timed-out|UncompletedJobError: Job .{0,40}timed-out|MaxRuntimeExceeded|Job was active longer than specified deadline'
   - 'CPU time limit exceeded(?: +\(core dumped\)|$)'
-or_when: run.job.reason in ("TIMEOUT", "DEADLINE")
+params:
+  lsf_signal: '(?:^|[\d\]] ?)User defined signal 2(?:$|  )'
+or_when: >
+  run.job.reason in ("TIMEOUT", "DEADLINE") or not run.job.reason and run.job.exit_code is none and not run.job.live
+  and not run.completed and run.attempt.last_words and run.attempt.last_words.text is matching(params.lsf_signal)
+let:
+  only_signalled: not hit and not run.job.reason
 grace: 10
 # Training that follows a new start is a requeued job, not the last steps before the kill.
 when: not (hit and hit.trained_after and hit.following is matching("(?i)start|loading|resum|restor"))
 suppresses: [terminated, interrupted, killed]
-cause: 55 if hit else 56
+cause: 55 if hit else 15 if only_signalled else 56
+evidence: [run.attempt.last_words if only_signalled else none]
 message: >
-  The job reached its time limit{{ " at step %d of %d" % (run.progress.step, run.progress.max_steps)
+  The job {{ "died of SIGUSR2, which LSF sends at" if only_signalled else "reached" }} its time limit{{ " at step %d of %d" % (run.progress.step, run.progress.max_steps)
   if run.progress.step and run.progress.max_steps else "" }}.
+  {{ "The log does not say who sent it." if only_signalled else "" }}
 advice: >
   Resume from the latest checkpoint in a new allocation, or ask for more time. To lose no work, save on a warning
   signal (`#SBATCH --signal=USR1@300`).
@@ -44,3 +52,5 @@ tests:
     fires: false
   - {name: Grid Engine, log: "failed 37 : qmaster enforced h_rt, h_cpu, or h_vmem limit"}
   - {name: a limit on CPU time, log: "job.sh: line 3: 44 CPU time limit exceeded (core dumped) python train.py"}
+  - {name: only LSF's signal, log: &signal "step 40/100 loss 0.5\nUser defined signal 2", says: does not say}
+  - {name: a helper got the signal, log: *signal, run: {job: {state: alive}}, fires: false}

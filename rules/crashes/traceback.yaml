@@ -12,7 +12,15 @@ match:
   - '(?P<said>\b(?:python[\d.]*|torchrun|accelerate|deepspeed): (?:command not found|No such file or directory))$'
   - '(?i)^\W*(?P<logged>(?:training (?:failed|crashed)|(?:an? )?(?:unexpected |fatal )?error (?:occurred )?during training)(?: with (?:an )?(?:error|exception))?: \S.*)'
   - '(?P<logged>^Error executing job with overrides|luajit: .+|mpirun detected that one or more processes exited with non-zero status)'
+clues:
+  frame: ['File "[^"]+\.py", line \d+, in ']
+# A log that was cut at the top may end with a traceback that lacks its opening line.
+or_when: >
+  clues.frame and not run.job.live and not run.completed and not run.attempt.tracebacks and run.attempt.last_words
+  and 0 < run.attempt.last_words.line - clues.frame.evidence.line < 6
+  and run.attempt.last_words.text is matching(params.raised)
 params:
+  raised: '^(?:\[rank\d+\]: )?[\w.]*(?:Error|Exception)(?::|$)'
   # Exceptions that Python, a library or a sweep prints and carries on from: by the line before, or the outermost frame.
   aside_after: 'Exception ignored|Logging error|Error in atexit|Error in sys.excepthook'
   aside_in: '^(__del__|_run_finalizers|_exitfunc|_feed|_serve|_bootstrap_inner)$'
@@ -28,20 +36,21 @@ let:
   uncaught: own | select("entered_by", "^(<module>|_run_module_as_main|_wrap|_bootstrap)$") | list
   error: (uncaught or own or errors) | first | default(none)
   frame: error and error.user_frame
+  headless: run.attempt.last_words.text if not hit else none
   cut_short: not run.attempt.tracebacks or (run.attempt.tracebacks[-1].evidence.line or 0) < hit.evidence.line
 when: error or status or cut_short and (said or not run.job.live)
 # An exception that the script caught and logged as a warning.
 soften: own and not uncaught and not run.job.exit_code and errors | rejectattr("intro", "matching", "WARNING") | list == []
-cause: 55 if uncaught else 50 if own or said else 30 if logged else 20
-evidence: [error]
+cause: 55 if uncaught else 50 if own or said else 30 if logged or headless else 20
+evidence: [error, run.attempt.last_words if headless else none]
 message: >
   {% if error %}{{ error.exception.split(".")[-1] }}{{ ": " ~ error.message | truncate(400) if error.message else "" }}
   {{ "at %s:%d in %s" % (frame.file, frame.line, frame.function or "<module>") if frame else "" }}
   {{ "(this only reports that another process failed; the log does not say why)" if not own else "" }}
-  {% else %}{{ said or logged or status and "A process exited with status %d, and the log does not say why." % status
+  {% else %}{{ said or logged or headless or status and "A process exited with status %d, and the log does not say why." % status
   or "The job raised an exception, but its traceback is cut short." }}{% endif %}
 advice: >
-  {% if not own and not said and not logged %}Look for an earlier error in the other ranks' and nodes' logs.
+  {% if not own and not said and not logged and not headless %}Look for an earlier error in the other ranks' and nodes' logs.
   {% elif error and "low watermark" in error.message %}Set PYTORCH_MPS_LOW_WATERMARK_RATIO below the high ratio.
   {% elif error and error.exception is matching("ModuleNotFound|ImportError") %}Check that the job runs in the right environment.
   {% else %}Fix the cause, then resume with `babysit restart`.{% endif %}
@@ -119,3 +128,11 @@ tests:
   - {name: caught and logged, log: &logged "2025-01-01 10:00:00 - ERROR - Training failed: bad shape", says: bad shape}
   - {name: a live job may go on to its next model, log: *logged, run: {job: {state: alive}}, fires: false}
   - {name: Hydra hides the traceback, log: "Error executing job with overrides: []\nError in call to target 'a.B':"}
+  - name: its opening line is lost
+    log: &headless |
+      File "train.py", line 8, in main
+          x = batch["x"]
+      KeyError: 'x'
+    says: KeyError
+  - {name: a live job printed the same, log: *headless, run: {job: {state: alive}}, fires: false}
+  - {name: a measure, log: "MeanSquaredError: 0.5", fires: false}

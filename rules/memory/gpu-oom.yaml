@@ -25,7 +25,7 @@ match:
   - 'Check failed: \w+ == cudaSuccess.{0,20}out of memory'
   - 'errors_impl\.ResourceExhaustedError: |(?:GpuArrayException|THCudaCheck FAIL).{0,200}out of memory'
 unless:
-  - '(?i)(?<!NCCL )\bwarn(?:ing)?\b|\bW (?:tensorflow|external)/|^W\d{4} |\bskipping\b|\bretrying\b|not a failure'
+  - '(?i)(?<!NCCL )\bwarn(?:ing)?\b|\bW (?:tensorflow|external)/(?!core/framework/op_kernel.*OOM when)|^W\d{4} |\bskipping\b|\bretrying\b|not a failure'
   - 'by allocator (?:cpu|mklcpu)|more than 1EB|^\s+(?:raise|except|if|print)\b'
 clues:
   report: ['Tried to allocate \d']
@@ -55,7 +55,11 @@ let:
   gpu: text | capture("GPU ([0-9]+)[; ]") | int(none)
   hints_expandable: '"expandable_segments" in text'
   hip: '"HIP" in text'
-when: clues.tried_again is not after(hit) or "No executable" in text
+  only_warned: hit.first.text is matching("W tensorflow/") and hit.evidence.text is matching("W tensorflow/")
+# TensorFlow logs a failed operation as a warning, and the script may catch it. It counts if it ends a dead job's log.
+when: >
+  (clues.tried_again is not after(hit) or "No executable" in text)
+  and (not only_warned or not run.job.live and not run.completed and hit.evidence.line == run.attempt.last_words.line)
 cause: 69 if likely else 70
 message: >
   {% if likely %}A GPU library could not start ({{ likely }}). That is most often a lack of GPU memory, though the log
@@ -100,3 +104,12 @@ tests:
   - {name: a corrupt size after a timeout, log: "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate more than 1EB memory.", fires: false}
   - {name: Caffe, log: "F0101 10:00:00.000000 7 syncedmem.cpp:71] Check failed: error == cudaSuccess (2 vs. 0)  out of memory"}
   - {name: TensorFlow with no detail, log: "tensorflow.python.framework.errors_impl.ResourceExhaustedError: Graph execution error:"}
+  - name: a dead log ends with TensorFlow's warning
+    log: &warned "W tensorflow/core/framework/op_kernel.cc:9] Resource exhausted: OOM when allocating tensor with shape[8,8]"
+  - {name: a live job may catch it, log: *warned, run: {job: {state: alive}}, fires: false}
+  - name: the script caught it
+    log: "W tensorflow/core/framework/op_kernel.cc:9] Resource exhausted: OOM when allocating tensor with shape[8,8]\nNext model"
+    fires: false
+  - name: TensorFlow only did without a faster algorithm
+    log: "W tensorflow/core/common_runtime/bfc_allocator.cc:9] Allocator (GPU_0_bfc) ran out of memory trying to allocate 2GiB"
+    fires: false
