@@ -89,7 +89,8 @@ def test_a_script_with_two_trainings_is_refused_until_the_config_names_one(site,
 
     (refused,) = workspace.check("--fix")["actions"]
     assert refused["outcome"] == "refused" and len(site.jobs()) == 1
-    site.configure(refused["reason"].split("`")[1])
+    (setting,) = (quoted for quoted in refused["reason"].split("`") if quoted.startswith("runs:"))
+    site.configure(setting.replace("WORDS", "train.py"))
 
     assert [action["outcome"] for action in workspace.check("--fix")["actions"]] == ["verified"]
     used = [(launch["output_dir"], launch["batch_size"], launch["from"]) for launch in workspace.launches()]
