@@ -9,7 +9,7 @@ demo: .venv/.demo
 	$(BIN)/babysit demo
 
 test: .venv/.dev
-	$(BIN)/pytest -q -n 3 --dist worksteal
+	$(BIN)/pytest -q -n 4 --dist worksteal
 
 test-slurm: .venv/.dev
 	$(BIN)/pytest -q -m slurm tests/slurm
