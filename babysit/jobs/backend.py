@@ -1,11 +1,13 @@
 """The interface that every back end offers."""
 
+import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, Protocol
 
 from babysit.model.frozen import frozen
 from babysit.model.job import Found, Handle, Job, Launch
+from babysit.model.log import ATTEMPT_MARKER
 from babysit.model.machine import Machine
 
 Force = Literal["interrupt", "terminate", "kill"]
@@ -17,6 +19,11 @@ class Search:
     logs: tuple[Path, ...] = ()  # logs named outright, which may lie elsewhere
     pid: int | None = None
     job_id: str | None = None
+
+
+def launch_marker(launch_id: str) -> str:
+    """The line that a back end writes to the log before each launch."""
+    return f"{ATTEMPT_MARKER} {launch_id} at {time.strftime('%Y-%m-%d %H:%M:%S')} ==="
 
 
 class Backend(Protocol):

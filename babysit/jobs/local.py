@@ -15,13 +15,12 @@ from typing import Any
 import psutil
 
 from babysit.jobs.adopt import find_jobs
-from babysit.jobs.backend import Force, Search
+from babysit.jobs.backend import Force, Search, launch_marker
 from babysit.jobs.identity import LAUNCH_VARIABLE, identify, is_running, this_host, visibility
 from babysit.jobs.processes import descendants, is_helper, is_mine
 from babysit.model.codec import decode, encode
 from babysit.model.errors import BabysitError
 from babysit.model.job import Found, Handle, Host, Job, Launch, ProcessId
-from babysit.model.log import ATTEMPT_MARKER
 from babysit.model.machine import Machine
 from babysit.probes.machine import read_machine
 
@@ -110,7 +109,7 @@ class LocalBackend:
             **encode(launch),
             "env": {**launch.env, "PYTHONUNBUFFERED": "1", LAUNCH_VARIABLE: receipt.name},
             "receipt": str(receipt),
-            "marker": f"{ATTEMPT_MARKER} {receipt.name} at {time.strftime('%Y-%m-%d %H:%M:%S')} ===",
+            "marker": launch_marker(receipt.name),
             "claim": {"version": 1, "host": encode(this_host()), "time": time.time()},
         }
         shim = subprocess.run(

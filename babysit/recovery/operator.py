@@ -8,6 +8,7 @@ from pathlib import Path
 
 from babysit.jobs.processes import own_logs
 from babysit.model.errors import BabysitError, Refusal
+from babysit.model.finding import Finding
 from babysit.model.job import Launch
 from babysit.model.plan import Plan
 from babysit.model.playbook import PickCheckpoint, Playbook, SetKnob, Start, Step, Stop, Verify, WriteIssue
@@ -39,15 +40,8 @@ class Operator:
         if case.run.stop_file and case.run.asked_to_stop:
             raise BabysitError(f"{case.run.stop_file.path} asks the job to stop; remove it first")
         cause = next((finding for finding in case.verdict.findings if finding.rule == case.verdict.cause), None)
-        remedy = case.project.playbooks.get(cause.playbook or "") if cause else None
-        picks = [step.pick_checkpoint for step in remedy.steps if step.pick_checkpoint] if remedy else []
-        picks = picks if len(picks) == 1 else []
-        if cause and any(cause.rule in other.follows_up for other in case.project.playbooks.values()):
-            picks = [PickCheckpoint(which="before-blow-up")]
-        if case.run.trends.sweep and case.run.trends.sweep.stored:
-            picks = [PickCheckpoint(which="none")]
         steps = (
-            Step(pick_checkpoint=picks[0] if picks else PickCheckpoint()),
+            Step(pick_checkpoint=_pick_for_restart(case, cause)),
             *(Step(set_knob=SetKnob(knob=name, to=value)) for name, value in knobs.items()),
             Step(stop=Stop()),
             Step(launch=Start()),
@@ -118,3 +112,14 @@ class Operator:
     def _carry_out(self, case: Case, plan: Plan) -> None:
         self._stepper.begin(case, plan)
         self._stepper.advance(case)
+
+
+def _pick_for_restart(case: Case, cause: Finding | None) -> PickCheckpoint:
+    """A restart by hand goes back as far as the cause's own remedy would."""
+    if case.run.trends.sweep and case.run.trends.sweep.stored:
+        return PickCheckpoint(which="none")
+    if cause and any(cause.rule in other.follows_up for other in case.project.playbooks.values()):
+        return PickCheckpoint(which="before-blow-up")
+    remedy = case.project.playbooks.get(cause.playbook or "") if cause else None
+    picks = [step.pick_checkpoint for step in remedy.steps if step.pick_checkpoint] if remedy else []
+    return picks[0] if len(picks) == 1 else PickCheckpoint()

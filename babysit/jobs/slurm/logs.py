@@ -4,14 +4,13 @@ import getpass
 import glob
 import os
 import re
-import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
+from babysit.jobs.backend import launch_marker
 from babysit.launch.shell import unwrap
 from babysit.model.job import Launch, Queued
-from babysit.model.log import ATTEMPT_MARKER
 
 _NUMBER = "<job>"  # a waiting array task has none yet
 _TAIL_BYTES = 2048
@@ -60,7 +59,7 @@ def mark_new_attempt(logs: Iterable[str], launch_id: str) -> None:
     """Where a job adds to an earlier log, this tells its part from the earlier ones."""
     for log in logs:
         if (last := tail(log)) and launch_id.encode() not in last:
-            marker = f"{ATTEMPT_MARKER} {launch_id} at {time.strftime('%Y-%m-%d %H:%M:%S')} ===\n"
+            marker = launch_marker(launch_id) + "\n"
             with open(log, "ab") as file:
                 file.write(b"\n" * (not last.endswith(b"\n")) + marker.encode())
 
