@@ -71,19 +71,29 @@ def timed(*args, call=guard.call):
     return result
 model = torch.nn.Sequential(*(layer for _ in range(10) for layer in (torch.nn.Linear(width, width), torch.nn.Tanh())))
 optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5, fused=True)
-def step(factor):
+def passes(factor):
     optimizer.zero_grad(set_to_none=False)
     (model(torch.randn(32, width)).square().mean() * factor).backward()
+def step(factor):
+    passes(factor)
     optimizer.step()
+def undoing_s(bad_step):
+    before = spent
+    bad_step()
+    assert all(parameter.isfinite().all() for parameter in model.parameters())
+    took = spent - before
+    step(1)
+    return took
 guard.call, began, steps = timed, time.perf_counter(), 0
 while time.perf_counter() - began < seconds:
     step(1)
     steps += 1
-total, usual = time.perf_counter() - began, spent
-step(torch.nan)
-assert all(parameter.isfinite().all() for parameter in model.parameters())
-print(f"{steps} steps of {total / steps * 1e3:.0f} ms, {usual / total:.2%} of it in the hook")
-print(f"a bad batch is undone in {spent - usual:.2f} s")
+total = time.perf_counter() - began
+print(f"{steps} steps of {total / steps * 1e3:.0f} ms, {spent / total:.2%} of it in the hook")
+print(f"a bad batch is undone in {undoing_s(lambda: step(torch.nan)):.2f} s")
+print(f"in a closure {undoing_s(lambda: optimizer.step(lambda: passes(torch.nan))):.2f} s")
+optimizer.register_step_pre_hook(lambda *_: None)  # it might mend the gradients, so the state must be copied
+print(f"by a copy {undoing_s(lambda: step(torch.nan)):.2f} s")
 """
 RESCUE = {"rescue": vars(RescueInPlace())}
 

@@ -1,16 +1,21 @@
-"""Holds back a step that is sure to spoil the weights, which for a large model is far quicker than undoing it."""
+"""Holds back a step that is sure to spoil the weights, which for a large model is far quicker than undoing it.
+
+That it is sure is found out by trying the step on a copy of the optimizer, with one small parameter of each group.
+"""
 
 from __future__ import annotations
 
 import math
 import sys
+from collections import defaultdict
+from types import FunctionType
 from typing import Any
 
+from . import agreement
 from .snapshots import trained_by
-from .tensors import PendingValues, norms, readable, torch
+from .tensors import PendingValues, Tensor, norms, readable, torch
 
-# Each turns a NaN gradient into NaN weights, and does nothing for a parameter that has no gradient.
-_PLAIN = ("SGD", "Adam", "AdamW", "Adamax", "NAdam", "RAdam", "Adagrad", "Adadelta", "RMSprop")
+_IMMUTABLE = (int, float, str, type(None), torch.dtype, torch.device)
 
 
 class HeldStep:
@@ -30,19 +35,75 @@ class HeldStep:
 
 
 def hold_back(optimizer: Any) -> HeldStep | None:
-    """Hides the gradients from the coming step. None where anything but torch's own code might deal with them."""
-    hooks = sys.modules["torch.optim.optimizer"]
-    has_other_hooks = (
-        len(hooks._global_optimizer_pre_hooks) + len(hooks._global_optimizer_post_hooks) > 2
-        or getattr(optimizer, "_optimizer_step_pre_hooks", True)
-        or getattr(optimizer, "_optimizer_step_post_hooks", True)
-    )
-    kind: Any = type(optimizer)
-    if has_other_hooks or kind not in [getattr(torch.optim, name) for name in _PLAIN]:
+    """Hides the gradients from the coming step. None where the optimizer or a hook might deal with them."""
+    if not _may_try(optimizer):
         return None
     gradients = [(value, value.grad) for value in trained_by([optimizer]) if value.grad is not None]
-    if not getattr(kind.step, "hooked", False) or any(readable(gradient) is None for _, gradient in gradients):
+    if any(readable(gradient) is None for _, gradient in gradients):
         return None
     sizes = PendingValues(norms([gradient for _, gradient in gradients])).values()
-    spoilt = [id(value) for (value, _), size in zip(gradients, sizes) if math.isnan(size)]
-    return HeldStep(gradients, spoilt) if spoilt else None
+    spoilt = [id(value) for (value, _), size in zip(gradients, sizes) if not math.isfinite(size)]
+    return HeldStep(gradients, spoilt) if spoilt and _is_sure_to_spoil(optimizer, set(spoilt)) else None
+
+
+def _may_try(optimizer: Any) -> bool:
+    module, kind = sys.modules["torch.optim.optimizer"], type(optimizer)
+    has_other_hooks = (
+        len(module._global_optimizer_pre_hooks) + len(module._global_optimizer_post_hooks) > 2
+        or getattr(optimizer, "_optimizer_step_pre_hooks", True)
+        or getattr(optimizer, "_optimizer_step_post_hooks", True)
+        or kind.__del__ is not module.Optimizer.__del__
+    )
+    may_call_other_ranks = agreement.count() > 1 and not kind.__module__.startswith("torch.optim.")
+    return not (has_other_hooks or may_call_other_ranks) and hasattr(kind.step, "hooked")
+
+
+def _is_sure_to_spoil(optimizer: Any, spoilt: set[int]) -> bool:
+    """Whether a step does nothing without gradients, and makes finite weights NaN or infinite with them."""
+    samples = [
+        (group, min(group["params"], key=lambda value: (id(value) not in spoilt, value.numel())))
+        for group in optimizer.param_groups
+        if group["params"]
+    ]
+    try:
+        with torch.random.fork_rng(devices=[]):
+            idle, stepped = (
+                _try_step(optimizer, samples, gradients=False),
+                _try_step(optimizer, samples, gradients=True),
+            )
+    except Exception:  # it needs more than was copied
+        return False
+    before = [value for _, value in samples]
+    worse = any(old.isfinite().all() and not new.isfinite().all() for old, new in zip(before, stepped))
+    return worse and all(map(torch.equal, before, idle))
+
+
+def _try_step(optimizer: Any, samples: list[tuple[Any, Any]], *, gradients: bool) -> list[Any]:
+    """The sampled parameters as a step would leave them. Nothing of the job's is within the step's reach."""
+    trial = object.__new__(type(optimizer))
+    state: dict[Any, dict[str, Any]] = defaultdict(dict)
+    groups = []
+    for group, value in samples:
+        twin = value.detach().clone().requires_grad_(value.requires_grad)
+        twin.grad = value.grad.clone() if gradients and value.grad is not None else None
+        state[twin] = _unshared(optimizer.state.get(value, {}))
+        groups.append(dict(_unshared(group), params=[twin]))
+    vars(trial).update(_unshared(vars(optimizer)), defaults=_unshared(optimizer.defaults))
+    vars(trial).update(state=state, param_groups=groups)
+    type(optimizer).step.__wrapped__(trial)
+    return [group["params"][0] for group in groups]
+
+
+def _unshared(values: dict[str, Any]) -> dict[str, Any]:
+    """Copies of the tensors, and the values that cannot change. The rest is left out."""
+    return {
+        name: value.clone() if isinstance(value, Tensor) else value
+        for name, value in values.items()
+        if _cannot_change(value) or isinstance(value, Tensor)
+    }
+
+
+def _cannot_change(value: object) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_cannot_change, value))
+    return isinstance(value, _IMMUTABLE) or (isinstance(value, FunctionType) and not value.__closure__)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import sys
-import time
+from time import time
 from typing import Any
 
 from . import checkpoint_files, collectives, guard, training
-from .tensors import Tensor, torch
-from .training import flags
+from .tensors import torch
+from .training import routine
 
 _depth = 0  # of backward passes; activation checkpointing runs one inside another
 
@@ -18,7 +18,6 @@ def watch_torch(module: Any) -> None:
     optimizers = sys.modules["torch.optim.optimizer"]
     if not hasattr(optimizers, "register_optimizer_step_post_hook"):
         raise RuntimeError(f"torch {module.__version__} is older than 2.0")
-    guard.is_traced = getattr(getattr(torch, "compiler", None), "is_compiling", bool)
     optimizers.register_optimizer_step_pre_hook(_before_step)
     optimizers.register_optimizer_step_post_hook(_after_step)
     guard.wrap(optimizers.Optimizer, "__init__", lambda _, args, kwargs: training.current().optimizer_made(args[0]))
@@ -38,9 +37,8 @@ def hide_from_compiler(dynamo: Any) -> None:
 
     Within a compiled function, every Python frame that is not marked like this gets compiled in its turn.
     """
-    if not hasattr(getattr(torch, "compiler", None), "is_compiling"):
-        guard.is_traced = dynamo.is_compiling
     frames = dynamo.eval_frame
+    _ask_once_compiling(frames, getattr(getattr(torch, "compiler", None), "is_compiling", None) or dynamo.is_compiling)
     if hasattr(frames, "FrameExecStrategy"):  # since torch 2.7, and free where `disable` costs at every call
         skip = frames.FrameAction.SKIP
         frames.set_code_exec_strategy(guard.call.__code__, frames.FrameExecStrategy(skip, skip))
@@ -48,75 +46,98 @@ def hide_from_compiler(dynamo: Any) -> None:
         guard.call = dynamo.disable(guard.call)
     for function in (_before_step, _after_step, _optimizer_freed, torch.autograd.backward, guard.wrapped(len, print)):
         frames.skip_code(function.__code__)
-    frames.skip_code(_timed(next).__code__)
+    for function in (_timed(next), _Closure.__call__, _Closure.__getattr__, _Closure.__init__):
+        frames.skip_code(function.__code__)
+
+
+def _ask_once_compiling(frames: Any, is_compiling: Any) -> None:
+    """Every optimizer imports the compiler, but few jobs use it, and asking it costs a tenth of the hook's time."""
+    if not hasattr(frames, "OptimizeContext"):
+        guard.is_traced = is_compiling
+        return
+    begin = frames.OptimizeContext.__init__
+
+    def babysit_hook(*args: Any, **kwargs: Any) -> None:
+        guard.is_traced = is_compiling  # even if the hook has switched itself off
+        begin(*args, **kwargs)
+
+    frames.OptimizeContext.__init__ = sys.modules["functools"].wraps(begin)(babysit_hook)
 
 
 def _counted(backward: Any) -> Any:
-    def babysit_hook(*args: Any, **kwargs: Any) -> Any:
+    passed = routine.passed
+
+    def babysit_hook(tensors: Any, grad_tensors: Any = None, *args: Any, **kwargs: Any) -> Any:
         global _depth
         if guard.is_traced():
-            return backward(*args, **kwargs)
+            return backward(tensors, grad_tensors, *args, **kwargs)
         _depth += 1
         try:
-            result = backward(*args, **kwargs)
+            result = backward(tensors, grad_tensors, *args, **kwargs)
         finally:
             _depth -= 1
         if not _depth:
-            guard.call(_passed_backward, args, kwargs)
+            guard.call(passed, tensors, grad_tensors)
         return result
 
     return sys.modules["functools"].wraps(backward)(babysit_hook)
 
 
 def _timed(fetch: Any) -> Any:
+    fetched = routine.fetched
+
     def babysit_hook(iterator: Any) -> Any:
         if guard.is_traced():
             return fetch(iterator)
-        began = time.perf_counter()
+        began = time()
         batch = fetch(iterator)
-        guard.call(_fetched, iterator, time.perf_counter() - began)
+        guard.call(fetched, iterator, began)
         return batch
 
     return sys.modules["functools"].wraps(fetch)(babysit_hook)
 
 
-def _passed_backward(args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    loss = args[0] if args else kwargs.get("tensors")
-    if type(loss) is Tensor:  # with no gradient given, autograd has made sure that it is one real number
-        training.current().backward(loss, len(args) > 1 and args[1] is None)
-        return
-    loss = next(iter(loss), None) if isinstance(loss, (list, tuple)) else loss
-    if isinstance(loss, Tensor):
-        training.current().backward(loss, False)
+def _before_step(optimizer: Any, args: Any, kwargs: Any) -> tuple[Any, Any] | None:
+    if guard.is_traced():
+        return None
+    routine.stepping = True
+    closure = args[1] if len(args) > 1 else kwargs.get("closure") if kwargs else None
+    has_gradients = closure is None or not callable(closure) or isinstance(closure, torch.nn.Module)
+    if id(optimizer) != routine.unprobed:
+        guard.call(_begin_step, optimizer, has_gradients)
+    if has_gradients or type(closure) is _Closure:
+        return None
+    closure = _Closure(closure, optimizer)
+    return ((args[0], closure, *args[2:]), kwargs) if len(args) > 1 else (args, {**kwargs, "closure": closure})
 
 
-def _before_step(optimizer: Any, args: Any, kwargs: Any) -> None:
-    if not guard.is_traced():
-        flags.stepping = True
-        has_gradients = (args[1] if len(args) > 1 else kwargs.get("closure")) is None
-        if not (has_gradients and id(optimizer) == flags.unprobed):
-            guard.call(_begin_step, optimizer, has_gradients)
+class _Closure:
+    """Stands in for a step's closure. Only once that has returned are the gradients there, and clipped or mended."""
+
+    def __init__(self, closure: Any, optimizer: Any) -> None:
+        self.__wrapped__, self._optimizer = closure, optimizer
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "__wrapped__"), name)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        result = self.__wrapped__(*args, **kwargs)
+        if not guard.is_traced():
+            optimizer, self._optimizer = self._optimizer, None  # some optimizers call it many times
+            if optimizer is not None and id(optimizer) != routine.unprobed:
+                guard.call(_begin_step, optimizer, True)
+        return result
 
 
 def _begin_step(optimizer: Any, has_gradients: bool) -> None:
     training.current().begin_step(optimizer, has_gradients)
 
 
-def _after_step(optimizer: Any, args: Any, kwargs: Any) -> None:
+def _after_step(optimizer: Any, args: Any, kwargs: Any, stepped: Any = routine.stepped) -> None:
     if guard.is_traced():
-        flags.compiled_step = True
+        routine.compiled_step = True
     else:
-        guard.call(_end_step, optimizer)
-
-
-def _end_step(optimizer: Any) -> None:
-    """An optimizer that calls its base class's `step`, or wraps another, fires each hook twice."""
-    if flags.stepping:
-        flags.stepping = False
-        current = training.current()
-        if not current.routine:
-            current.end_step(optimizer)
-        current.stepped(optimizer)
+        guard.call(stepped, optimizer)
 
 
 def _optimizer_freed(optimizer: Any, is_finalizing: Any = sys.is_finalizing) -> None:
@@ -130,10 +151,3 @@ def _optimizer_filled(result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
 
 def _model_filled(result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     training.current().model_filled(args[0], guard.argument(args, kwargs, 1, "state_dict"), result.missing_keys)
-
-
-def _fetched(iterator: Any, waited_s: float) -> None:
-    sampler = getattr(iterator, "_index_sampler", None)
-    size = getattr(sampler, "batch_size", None) or getattr(getattr(sampler, "batch_sampler", None), "batch_size", None)
-    place, workers = getattr(iterator, "_num_yielded", 0), getattr(iterator, "_num_workers", 0)
-    training.current().fetched(size, workers, waited_s, place)

@@ -51,7 +51,6 @@ class Rescuer:
         self._saves_up = False  # for the second snapshot of a large model
         self.trusts_loss = False  # to show a bad batch
         self._first_norm: float | None = None
-        self._awaiting: weakref.ref[Any] | None = None  # an optimizer whose step has yet to work out its gradients
         self._suspect = self._spoilt_on_purpose = False
         self._just_before: WeightSnapshot | None = None
         self._held: HeldStep | None = None
@@ -91,31 +90,23 @@ class Rescuer:
         return self._due - done if self._on else _MOST_STEPS
 
     def before_step(self, optimizer: Any, has_gradients: bool) -> None:
-        """Without gradients, the step is about to run the passes itself, as in Lightning."""
+        """A step with a closure, as in Lightning, calls it twice: first without the gradients, then with them."""
         if self.history.lr_scale != 1 and self._rates is None:
             self._rates = [(group, group["lr"], group["lr"] * self.history.lr_scale) for group in _rated(optimizer)]
             for group, _, scaled in self._rates:
                 group["lr"] = scaled
-        if self._on and not is_capturing():
+        if self._on and has_gradients and not is_capturing():
             self._done, self._suspect, self._just_before = self._training.steps, False, None
             if id(optimizer) not in self._active:
                 self._meet(optimizer)
-            self._awaiting = None if has_gradients else weakref.ref(optimizer)
-            if has_gradients:
-                self._prepare(optimizer, may_hold=True)
-
-    def passed_backward(self) -> None:
-        """Prepares a step whose closure has now made the gradients."""
-        optimizer, self._awaiting = self._awaiting and self._awaiting(), None
-        if optimizer is not None and not (self.trusts_loss and self._training.routine):
-            self._prepare(optimizer, may_hold=False)  # the closure may yet clip or mend the gradients
+            self._prepare(optimizer)
 
     def after_step(self, optimizer: Any) -> bool:
         """Returns whether the weights were put back."""
         for group, own, scaled in self._rates or ():
             if group["lr"] is scaled:
                 group["lr"] = own
-        self._rates = self._awaiting = None
+        self._rates = None
         suspect, self._suspect = self._suspect, False
         if suspect:
             held, self._held = self._held, None
@@ -152,7 +143,7 @@ class Rescuer:
             if agreement.count() > 1 or self._credit_s() > -_SPARE_S or not self._done:
                 self._due = self._done
 
-    def _prepare(self, optimizer: Any, *, may_hold: bool) -> None:
+    def _prepare(self, optimizer: Any) -> None:
         """Takes the copies that this step may need."""
         if getattr(optimizer, "found_inf", None) is not None:  # GradScaler has told a fused optimizer what to skip
             spoilt = False
@@ -170,7 +161,7 @@ class Rescuer:
                     self._take_regular()
                 if spoilt and self._probe.is_prompt and self._needless < _NEEDLESS_COPIES:
                     copy = self._snapshot([optimizer])
-                    self._held = hold_back(optimizer) if may_hold and copy and copy.size > _LARGE_BYTES else None
+                    self._held = hold_back(optimizer) if copy and copy.size > _LARGE_BYTES else None
                     self._just_before = copy if copy and (self._held or self._snapshots.fill_if_room(copy)) else None
         except (CannotCopy, OSError) as reason:
             self._give_up(str(reason))

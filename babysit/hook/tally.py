@@ -20,10 +20,11 @@ from .record import number
 
 class Tally:
     def __init__(self) -> None:
-        self.notes: deque[tuple[Any, tuple[Any, ...]]] = deque()  # each a function of this class, and its arguments
+        self.notes: deque[tuple[Any, ...]] = deque()  # each a function of this class, and its arguments
         self.losses, self.level, self.search, self.batches = LossHistory(), LossLevel(), RateSearch(), Batches()
         self.thread_id = threading.main_thread().ident  # of the thread that trains
-        self.passes_at_step = 0
+        self._steps = self._passes = self.passes_at_step = 0
+        self._source: tuple[int, object, int] = 0, None, 0  # of the latest batch: its thread, size and workers
         self.trained_at: float | None = None
         self.stepped_at: float | None = None
         self._worked_at: float | None = None
@@ -39,7 +40,7 @@ class Tally:
             notes, any_notes = self.notes, bool(self.notes)
             while notes:
                 try:
-                    function, arguments = notes.popleft()
+                    function, *arguments = notes.popleft()
                 except IndexError:  # a signal handler of the job's has saved meanwhile, and so caught up
                     break
                 function(self, *arguments)
@@ -63,19 +64,23 @@ class Tally:
     def worked(self, now: float) -> None:
         self._work, self._worked_at = self._work + 1, now
 
-    def fetched(
-        self, now: float, step: int, thread: int, waited_s: float | None, place: int, size: object, workers: int
-    ) -> None:
+    def fetched(self, now: float, thread: int, waited_s: float | None, place: int, size: object, workers: int) -> None:
         """For the batch at this place in its epoch. A thread that loads ahead holds up no step."""
         if waited_s is not None and thread == self.thread_id:
             self._data_wait.fetched(waited_s, place)
-        self.batches.fetched(size if type(size) is int else None, int(workers), step)
-        self._work, self._worked_at = self._work + 1, now
+        self.batches.fetched(size if type(size) is int else None, int(workers), self._steps or self._passes)
+        self._work, self._worked_at, self._source = self._work + 1, now, (thread, size, workers)
 
-    def passed(self, now: float, step: int, loss: float | None, loss_step: int) -> None:
+    def fetched_again(self, now: float, waited_s: float) -> None:
+        """For a further batch from the same loader."""
+        thread, size, workers = self._source
+        self.fetched(now, thread, waited_s, 2, size, workers)
+
+    def passed(self, now: float, loss: float | None, loss_step: int) -> None:
         """On a device, the loss is that of an earlier pass."""
         self.trained_at = now
-        self.batches.trained_on(step)
+        self.batches.trained_on(self._steps or self._passes)
+        self._passes += 1
         self._data_wait.passed(now)
         if loss is not None:
             self.level.add(loss)
@@ -83,16 +88,19 @@ class Tally:
             if not (was_bad and self._loss_was_bad):  # a long spell must not push out what led up to it
                 self.losses.add(loss_step, now, loss, self.search.rate)
 
-    def stepped(self, now: float, step: int, passes: int, rate: object) -> None:
-        self.trained_at = self.stepped_at = now
-        self._step_passes.append(passes - self.passes_at_step)
-        self.passes_at_step = passes
-        if isinstance(rate, (float, int)):
-            self.search.note(float(rate), step)
+    def took_routine_pass(self, now: float, loss: float) -> None:
+        self.passed(now, loss, self._steps + 1)
 
-    def took_routine_step(self, now: float, step: int, passes: int, rate: object) -> None:
+    def stepped(self, now: float, rate: object) -> None:
+        self.trained_at = self.stepped_at = now
+        self._step_passes.append(self._passes - self.passes_at_step)
+        self._steps, self.passes_at_step = self._steps + 1, self._passes
+        if isinstance(rate, (float, int)):
+            self.search.note(float(rate), self._steps)
+
+    def took_routine_step(self, now: float, rate: object) -> None:
         """One after which the rescuer was not called."""
-        self.stepped(now, step, passes, rate)
+        self.stepped(now, rate)
         self.level.was_high = self.level.high
 
     def put_right(self) -> None:

@@ -1,7 +1,4 @@
-"""Counts a process's steps and backward passes, and decides when a look at the weights is worth its cost.
-
-While one optimizer steps on finite losses and nothing is due, the steps are *routine*, and only noted for `tally`.
-"""
+"""Counts a process's steps and backward passes, and decides when a look at the weights is worth its cost."""
 
 from __future__ import annotations
 
@@ -18,6 +15,7 @@ from . import graph, record, settings
 from .movement import Movement
 from .rescue import Rescuer
 from .resume import ResumeCheck, path_of
+from .routine import Routine
 from .step_checks import DeviceLoss
 from .tally import Tally
 from .tensors import Tensor, is_capturing, torch, unobserved
@@ -34,24 +32,14 @@ _MOST_GROUPS = 8
 _MOST_SAVES = 32
 
 
-class _Flags:
-    unprobed = 0  # the id of an optimizer whose routine steps need nothing done before them
-    stepping = False  # between an optimizer's two hooks
-    compiled_step = False  # compiled code cannot count or read a clock without being compiled again
-
-
-flags = _Flags()
-
-
 class Training:
     def __init__(self, owner: record.Record) -> None:
         self.record = owner
         self.resume = ResumeCheck()
         self._weights, self.tally = Weights(), Tally()
         self._note = self.tally.notes.append
-        self.steps = self._passes = 0
-        self.routine = 0  # the id of the optimizer whose steps are routine
-        self._routine_steps, self._routine_until = (0, 0), 0.0
+        self.steps = self.passes = 0
+        self._steps_before_routine = 0
         self._began = time.monotonic()
         self._thread = threading.main_thread()
         self._optimizers: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
@@ -71,7 +59,7 @@ class Training:
     def facts(self) -> dict[str, Any]:
         """Called by the writing thread, so it touches no tensor."""
         tally = self.tally
-        if tally.catch_up() or time.time() < self._routine_until:
+        if tally.catch_up() or time.time() < routine.until:
             self.record.changed()  # routine steps do not ask for a write
         return {
             **self._facts,
@@ -80,8 +68,8 @@ class Training:
             **self.rescuer.history.all_facts(),
             **tally.facts(),
             **self._movement.facts,
-            "steps": self.steps or (0 if self._optimizers else self._passes),
-            "passes": self._passes,
+            "steps": self.steps or (0 if self._optimizers else self.passes),
+            "passes": self.passes,
             "stepped_at": tally.stepped_at if self.steps or self._optimizers else tally.trained_at,
             "searching_rate": tally.search.is_under_way(self._weights.facts.get("went_bad_step") or self.steps),
             "models": self.models,
@@ -100,22 +88,21 @@ class Training:
 
     def end_routine(self) -> None:
         """Brings everything up to date. Steps are attended to one by one, until one of them begins a routine again."""
-        key, self.routine, self._routine_until = self.routine, 0, 0.0
-        flags.unprobed = 0
+        key = routine.optimizer
+        routine.end()
         self.tally.catch_up()
         if key:
-            self._movement.passed_over(key, self.steps - self._routine_steps[0], self.tally.passes_at_step)
+            self._movement.passed_over(key, self.steps - self._steps_before_routine, self.tally.passes_at_step)
 
     def _begin_routine(self, optimizer: Any, now: float) -> None:
         steps = min(self._movement.steps_to_spare(optimizer), self.rescuer.plan_routine(self.steps))
         if steps > 0 and self.resume.settled and not (self.loss_is_bad or self._look_is_owed or self._suspect):
-            self.routine, self._routine_steps = id(optimizer), (self.steps, self.steps + steps)
-            flags.unprobed = self.routine if self.rescuer.trusts_loss else 0
-            self._routine_until = min(self._due, now + _LONGEST_ROUTINE_S)
+            self._steps_before_routine, until = self.steps, min(self._due, now + _LONGEST_ROUTINE_S)
+            routine.begin(optimizer, self.steps + steps, until, trusts_loss=self.rescuer.trusts_loss)
 
     def begin_step(self, optimizer: Any, has_gradients: bool) -> None:
         """Lets the rescuer take the copies that this step may need."""
-        if id(optimizer) != self.routine:
+        if id(optimizer) != routine.optimizer:
             self.end_routine()
         self.rescuer.before_step(optimizer, has_gradients)
 
@@ -130,7 +117,8 @@ class Training:
         self.tally.put_right()
         self._look(parameters, gradients=False, suspect=True)
 
-    def _changed(self) -> None:
+    def changed(self) -> None:
+        """Has the record written soon."""
         if self.record.training is None:
             self.record.training, self.record.last_look = self.facts, self.last_look
         if not self.record.stale:
@@ -145,34 +133,34 @@ class Training:
             self.models, self._model_began = self.models + 1, self.steps
         self._optimizers[id(optimizer)] = optimizer
         self.rescuer.optimizer_made(optimizer)
-        self._changed()
+        self.changed()
 
     def optimizer_freed(self, optimizer: Any) -> None:
         """Its weights may go with it, as when `main` returns, and would then never be seen again."""
         key = id(optimizer)
-        if flags.compiled_step and key in self._first_steps:
-            flags.compiled_step = False
+        if routine.compiled_step and key in self._first_steps:
+            routine.compiled_step = False
             self.stepped(optimizer)
         self.end_routine()
         taken = self.steps - self._first_steps.pop(key, self.steps)
         watched = key in (self._active or self._looked_at)
         if watched and (taken >= _WORTH_A_LAST_LOOK or time.time() >= self._due_if_suspect):
             self._look(_parameters_of([optimizer]), gradients=False, suspect=True)
-            self._changed()
+            self.changed()
         self._round.discard(key)
         self.rescuer.optimizer_freed(optimizer)
         self._movement.forget(optimizer)
 
     def fetched(self, size: object, workers: int, waited_s: float | None = None, place: int = 0) -> None:
         """Notes a batch, and the wait for it where a loader gave it."""
-        now, step = time.time(), self.steps or self._passes
-        self._note((Tally.fetched, (now, step, threading.get_ident(), waited_s, place, size, workers)))
-        if now >= self._routine_until:
+        now = time.time()
+        self._note((Tally.fetched, now, threading.get_ident(), waited_s, place, size, workers))
+        if now >= routine.until:
             self._show_work()
 
     def worked(self) -> None:
         """Something other than training shows that the job is getting on, as an evaluation does."""
-        self._note((Tally.worked, (time.time(),)))
+        self._note((Tally.worked, time.time()))
         self._show_work()
 
     def _show_work(self) -> None:
@@ -180,28 +168,26 @@ class Training:
         if self.record.training:
             self.record.changed()
 
-    def backward(self, loss: Any, is_one_number: bool) -> None:
+    def backward(self, loss: Any) -> None:
         """Counts a backward pass and reads its loss."""
-        if flags.compiled_step:
+        if routine.compiled_step:
             self._count_compiled_step()
-        now, count = time.time(), self.steps or self._passes
-        self._passes += 1
-        value, step = None, self.steps + 1 if self.steps or self._optimizers else self._passes
+        now = time.time()
+        self.passes += 1
+        value, step = None, self.steps + 1 if self.steps or self._optimizers else self.passes
         on_host = type(loss) is Tensor and loss.is_cpu
         if on_host:
-            value = loss.item() if is_one_number or (loss.numel() == 1 and loss.is_floating_point()) else None
+            value = loss.item() if loss.numel() == 1 and loss.is_floating_point() else None
         elif not is_capturing():
             self._weights.collect()
             value, step = self._device_loss.read(loss, step, may_wait=now >= self._due)
-        self._note((Tally.passed, (now, count, value, step)))
-        if now >= self._routine_until or (value is not None and value - value != 0):
+        self._note((Tally.passed, now, value, step))
+        if now >= routine.until or (value is not None and value - value != 0):
             self._attend_to_pass(loss, value, now, may_look=on_host or not is_capturing())
-        if flags.stepping:
-            self.rescuer.passed_backward()
 
     def _attend_to_pass(self, loss: Any, value: float | None, now: float, *, may_look: bool) -> None:
         self.end_routine()
-        self.tally.batches.guess(loss, self._passes)
+        self.tally.batches.guess(loss, self.passes)
         if self._movement.wants_loss:
             self._movement.backward(loss)
         if threading.get_ident() != self.tally.thread_id:
@@ -218,30 +204,20 @@ class Training:
                 self._look(self._parameters(loss), gradients=not self._optimizers, suspect=True)
             elif now >= self._due and not self._optimizers:
                 self._look(self._parameters(loss), gradients=True)
-        self._changed()
+        self.changed()
 
     def _rescue_is_near(self) -> bool:
         """Weights that the coming step will put right are no reason to raise an alarm."""
-        passes = self._passes - self.tally.passes_at_step
+        passes = self.passes - self.tally.passes_at_step
         return self.loss_is_bad and self.rescuer.has_snapshot and passes <= (self.tally.passes_per_step or 0)
 
     def stepped(self, optimizer: Any) -> None:
-        """Counts a step of one of torch's optimizers."""
+        """Attends to a step of one of torch's optimizers."""
         now, key = time.time(), id(optimizer)
-        if key == self.routine:
-            self.steps += 1
-            self._note((Tally.took_routine_step, (now, self.steps, self._passes, optimizer.param_groups[0].get("lr"))))
-            if now >= self._routine_until or self.steps >= self._routine_steps[1]:
-                self.end_routine()
-                self._changed()
-        else:
-            self._attend_to_step(optimizer, key, now)
-
-    def _attend_to_step(self, optimizer: Any, key: int, now: float) -> None:
         self.end_routine()
-        if self._movement.stepped(optimizer, self._passes):
-            self._changed()
-        if not self._passes and not any(parameter.grad is not None for parameter in _parameters_of([optimizer])):
+        if self._movement.stepped(optimizer, self.passes):
+            self.changed()
+        if not self.passes and not any(parameter.grad is not None for parameter in _parameters_of([optimizer])):
             return  # FSDP takes a step in order to load the optimizer's state
         if key not in self._first_steps:
             self._optimizers[key] = optimizer  # one that was unpickled was never seen to be made
@@ -261,16 +237,16 @@ class Training:
             self._suspect = False
         if is_alone and optimizer.param_groups:
             self._begin_routine(optimizer, now)
-        self._changed()
+        self.changed()
 
     def count_step(self, rate: object) -> None:
         """Counts a step that is not routine."""
         self.end_routine()
         self.steps += 1
-        self.tally.stepped(time.time(), self.steps, self._passes, rate)
+        self.tally.stepped(time.time(), rate)
 
     def _count_compiled_step(self) -> None:
-        flags.compiled_step = False
+        routine.compiled_step = False
         for optimizer in list(self._optimizers.values()):
             self.stepped(optimizer)
 
@@ -280,13 +256,13 @@ class Training:
         self.rescuer.script_loaded(module.parameters())
         if self._weights.bad:  # the script may be putting things right by itself
             self._put_right(self._parameters(None) or list(module.parameters()))
-            self._changed()
+            self.changed()
 
     def saved(self, target: object) -> None:
         """Notes a file that the script has saved."""
         path = path_of(target)
         if path:
-            save = {"path": path, "time": round(time.time(), 3), "step": self.steps or self._passes}
+            save = {"path": path, "time": round(time.time(), 3), "step": self.steps or self.passes}
             with suppress(OSError):
                 save["modified"] = round(os.path.getmtime(path), 3)
             self._saves.append(save)
@@ -296,7 +272,7 @@ class Training:
 
     def last_look(self) -> None:
         """Looks at the weights as the program ends."""
-        if flags.compiled_step:
+        if routine.compiled_step:
             self._count_compiled_step()
         try:
             self._weights.collect(wait=True)
@@ -340,7 +316,7 @@ class Training:
         with unobserved():
             self._weights.collect(wait=suspect)
             bad = self.loss_is_bad
-            device_s = self._weights.look(parameters, self.steps or self._passes, loss_is_bad=bad, gradients=gradients)
+            device_s = self._weights.look(parameters, self.steps or self.passes, loss_is_bad=bad, gradients=gradients)
             self._weights.collect()
         self._looked_at, self._active = self._active or self._looked_at, set()
         rest_s = (time.thread_time() - self._weights.naming_s - spent + device_s) / _SHARE_OF_TIME
@@ -361,6 +337,9 @@ def current() -> Training:
     if _current is None or _current.record is not record.current:
         _current = Training(record.current)
     return _current
+
+
+routine = Routine(current)
 
 
 def _parameters_of(optimizers: list[Any]) -> list[Any]:

@@ -20,9 +20,13 @@ def numbers(hook):
 USUAL = (12, 2, 8, 0.01, True)
 
 
-@pytest.mark.parametrize("style", ["plain", "slices", "subclass", "recompute", "compile-model", "compile-step"])
+@pytest.mark.parametrize(
+    "style",
+    ["plain", "slices", "subclass closure", "recompute", "compile-model", "compile-step", "compile-step closure"],
+)
 def test_a_plain_loop(workspace, style):
-    hook = run_both(workspace, "loop.py", style, env={"TORCHINDUCTOR_CACHE_DIR": str(workspace.root / "cache")})
+    cache = {"TORCHINDUCTOR_CACHE_DIR": str(workspace.root / "cache")}
+    hook = run_both(workspace, "loop.py", *style.split(), env=cache)
     assert numbers(hook) == USUAL
     assert (hook.returned, hook.uncaught, hook.saved[-1].path) == (True, None, f"{workspace.root}/hooked/out/last0.pt")
 

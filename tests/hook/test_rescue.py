@@ -38,6 +38,7 @@ def dropped(job):
 def test_bad_batches_cost_themselves_and_leave_the_rate_alone(tmp_path):
     exact = ["bad_batch", "bad_batch_in_a_closure", "bad_gradient_of_a_finite_loss", "two_optimizers"]
     exact += ["large_bad_batch", "quick_bad_batch", "quick_bad_batch_in_a_closure"]
+    exact += ["large_bad_batch_in_a_closure", "bad_batch_before_an_idle_closure", "large_wrapped_optimizer"]
     others = ["bad_first_batch", "bad_shard", "bad_batch_each_epoch", "bad_batch_seen_late", "outlier"]
     others += ["quick_bad_gradient_of_a_finite_loss"]
     jobs, log = run_all(tmp_path, "without_batch_50", *exact, *others, "ddp_bad_batch")
@@ -58,6 +59,18 @@ def test_bad_batches_cost_themselves_and_leave_the_rate_alone(tmp_path):
     assert dropped(jobs["quick_bad_gradient_of_a_finite_loss"])[0][0] > 45
     assert not jobs["without_batch_50"].hook.rescues
     assert "dropped step 50 and carried on; the learning rate is unchanged" in log
+
+
+def test_a_step_is_held_back_only_if_it_would_spoil_the_weights(tmp_path):
+    rescued = ["large_own_optimizer", "large_own_optimizer_that_needs_gradients"]
+    mended = ["large_own_optimizer_that_mends", "large_closure_that_mends"]
+    jobs, _ = run_all(tmp_path, "own_optimizer_without_batch_50", *rescued, *mended)
+    for name in rescued:
+        assert (jobs[name].weights, dropped(jobs[name])) == (jobs["own_optimizer_without_batch_50"].weights, [(50, 50)])
+    assert [dropped(jobs[name]) for name in mended] == [[], []]
+    (tmp_path / "off").mkdir()
+    alone, _ = run_all(tmp_path / "off", "own_optimizer_that_mends", settings={})
+    assert jobs["large_own_optimizer_that_mends"].weights == alone["own_optimizer_that_mends"].weights
 
 
 def test_a_climb_is_undone_with_a_lower_rate_until_the_script_loads(tmp_path):

@@ -66,7 +66,8 @@ def train(rank=0):
         scaler.scale(nn.functional.mse_loss(out, y)).backward()
 
     def step():
-        scaler.step(optimizer) if "scaler" in STYLE else optimizer.step()
+        closure = [lambda: None] if "closure" in STYLE else []
+        scaler.step(optimizer) if "scaler" in STYLE else optimizer.step(*closure)
         optimizer.zero_grad()
 
     if "compile-step" in STYLE:

@@ -84,11 +84,59 @@ def bad_from_50_on():
     return Job().train(range(50, STEPS + 1))
 
 
-def bad_batch_in_a_closure():
+def bad_batch_in_a_closure(mend=lambda job: None):
+    job = Job()
+
+    def closure():
+        job.backward(step, math.nan if step == 50 else None)
+        mend(job)
+
+    for step in range(1, STEPS + 1):  # noqa: B007
+        job.optimizer.step(closure)
+    return job
+
+
+def bad_batch_before_an_idle_closure():
+    """As under Lightning's manual optimization."""
     job = Job()
     for step in range(1, STEPS + 1):
-        job.optimizer.step(lambda step=step: job.backward(step, math.nan if step == 50 else None))
+        job.backward(step, math.nan if step == 50 else None)
+        job.optimizer.step(closure=lambda: None)
     return job
+
+
+class OwnSGD(torch.optim.Optimizer):
+    """It counts its steps in its group, and draws random numbers."""
+
+    def __init__(self, parameters, lr, mend=False, strict=False):
+        super().__init__(parameters, {"lr": lr, "steps": 0})
+        self.mend, self.strict = mend, strict
+
+    @torch.no_grad()
+    def step(self, closure=None):
+        for group in self.param_groups:
+            group["steps"] += 1
+            for value in (value for value in group["params"] if value.grad is not None or self.strict):
+                speed = self.state[value].setdefault("speed", torch.zeros_like(value))
+                speed.mul_(0.5).add_(value.grad.nan_to_num() if self.mend else value.grad)
+                value.sub_(speed + self.mend * torch.randn_like(value) / group["steps"], alpha=group["lr"])
+
+
+class Wrapper(torch.optim.Optimizer):
+    def __init__(self, parameters, lr):
+        self.inner = torch.optim.Adam(parameters, lr)
+        super().__init__(self.inner.param_groups, self.inner.defaults)
+
+    def step(self):
+        self.inner.step()
+
+
+def own_optimizer_without_batch_50():
+    return Job(OwnSGD).train(skip=[50])
+
+
+def own_optimizer_that_mends():
+    return Job(OwnSGD, norm=False, mend=True).train([50])
 
 
 def bad_gradient_of_a_finite_loss():
@@ -104,15 +152,41 @@ def bad_batch_seen_late():
     return Job().train([50])
 
 
-def as_if_large(scenario):
-    """No copy may be made for the sake of one step."""
+def as_if_large(scenario, may_copy=False):
+    """As a rule, no copy may be made for the sake of one step."""
     sys.modules["_babysit_hook.rescue"]._LARGE_BYTES = 0
-    del sys.modules["_babysit_hook.snapshots"].Snapshots.fill_if_room
+    if not may_copy:
+        del sys.modules["_babysit_hook.snapshots"].Snapshots.fill_if_room
     return scenario()
 
 
 def large_bad_batch():
     return as_if_large(bad_batch)
+
+
+def large_bad_batch_in_a_closure():
+    return as_if_large(bad_batch_in_a_closure)
+
+
+def large_closure_that_mends():
+    mend = lambda job: [value.grad.nan_to_num_() for value in job.model.parameters()]  # noqa: E731
+    return as_if_large(lambda: bad_batch_in_a_closure(mend), may_copy=True)
+
+
+def large_own_optimizer():
+    return as_if_large(lambda: Job(OwnSGD).train([50]))
+
+
+def large_own_optimizer_that_mends():
+    return as_if_large(own_optimizer_that_mends, may_copy=True)
+
+
+def large_own_optimizer_that_needs_gradients():
+    return as_if_large(lambda: Job(OwnSGD, strict=True).train([50]), may_copy=True)
+
+
+def large_wrapped_optimizer():
+    return as_if_large(lambda: Job(Wrapper).train([50]), may_copy=True)
 
 
 def large_bad_from_50_on():

@@ -1,0 +1,86 @@
+"""Notes the batches, passes and steps that call for nothing else, and hands the rest to `training`.
+
+While one optimizer steps on finite losses and nothing is due, the steps are *routine*. This code runs with the
+processor's caches cold, where each operation costs a tenth of a microsecond, so it is kept to the fewest.
+"""
+
+from __future__ import annotations
+
+import os
+from time import time
+from typing import Any, Callable
+
+from .tally import Tally
+from .tensors import Tensor
+
+_PASSED, _STEPPED, _FETCHED = Tally.took_routine_pass, Tally.took_routine_step, Tally.fetched_again
+
+
+class Routine:
+    """A process has one. `Training` begins and ends it."""
+
+    __slots__ = (
+        *("_current", "_last_step", "_loader", "_note", "_training"),
+        *("compiled_step", "optimizer", "stepping", "unprobed", "until"),
+    )
+
+    def __init__(self, current: Callable[[], Any]) -> None:
+        self._current = current  # gives this process's `Training`
+        self.stepping = False  # between an optimizer's two hooks
+        self.compiled_step = False  # compiled code cannot count or read a clock without being compiled again
+        self.end()
+        os.register_at_fork(after_in_child=self.end)
+
+    def begin(self, optimizer: Any, last_step: int, until: float, *, trusts_loss: bool) -> None:
+        self._training = self._current()
+        self._note, self._last_step = self._training.tally.notes.append, last_step
+        self.optimizer, self.until = id(optimizer), until
+        self.unprobed = self.optimizer if trusts_loss else 0  # its steps need nothing done before them
+
+    def end(self) -> None:
+        self.optimizer = self.unprobed = self._loader = 0  # ids
+        self.until = 0.0
+
+    def fetched(self, iterator: Any, began: float) -> None:
+        """After a DataLoader's iterator has given a batch."""
+        now = time()
+        if id(iterator) == self._loader and now < self.until and iterator._num_yielded > 1:
+            self._note((_FETCHED, now, now - began))
+            return
+        sampler = getattr(iterator, "_index_sampler", None)
+        inner = getattr(sampler, "batch_sampler", None)
+        size = getattr(sampler, "batch_size", None) or getattr(inner, "batch_size", None)
+        place, workers = getattr(iterator, "_num_yielded", 0), getattr(iterator, "_num_workers", 0)
+        self._current().fetched(size, workers, now - began, place)
+        self._loader = id(iterator) if place else 0
+
+    def passed(self, loss: Any, gradient: Any) -> None:
+        """After a backward pass. With no gradient given, autograd has made sure that the loss is one real number."""
+        now = time()
+        if now < self.until and gradient is None and type(loss) is Tensor and loss.is_cpu and not self.compiled_step:
+            value = loss.item()
+            if value - value == 0:  # it is finite
+                self._training.passes += 1
+                self._note((_PASSED, now, value))
+                return
+        loss = next(iter(loss), None) if isinstance(loss, (list, tuple)) else loss
+        if isinstance(loss, Tensor):
+            self._current().backward(loss)
+
+    def stepped(self, optimizer: Any) -> None:
+        """After a step. An optimizer that calls its base class's `step`, or wraps another, fires each hook twice."""
+        if not self.stepping:
+            return
+        self.stepping = False
+        if id(optimizer) == self.optimizer:
+            training, now = self._training, time()
+            training.steps += 1
+            self._note((_STEPPED, now, optimizer.param_groups[0].get("lr")))
+            if now >= self.until or training.steps >= self._last_step:
+                training.end_routine()
+                training.changed()
+        else:
+            training = self._current()
+            if not self.optimizer:
+                training.end_step(optimizer)
+            training.stepped(optimizer)
