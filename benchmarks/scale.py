@@ -87,7 +87,10 @@ def many_runs(pause_s: float, seconds: float) -> str:
     with watched(RUNS, pause_s) as (watch, log):
         watch.idle(20)
         share = watch.idle(seconds)
-        turns = [(*check_time(log.parent), *check_time(log.parent, log.name)) for _ in range(5)]
+        turns = []
+        for _ in range(9):
+            time.sleep(10)  # so that each run that logs has a new line
+            turns.append((*check_time(log.parent), *check_time(log.parent, log.name)))
         every, every_cpu, one, one_cpu = map(statistics.median, zip(*turns, strict=True))
         return (
             f"watch {share:.1%} of a core; check {every:.2f} s, {every_cpu:.2f} s of CPU "

@@ -15,6 +15,7 @@ from babysit.checkpoints.listing import listing
 from babysit.config.frameworks import known
 from babysit.filenames import WEIGHT_SUFFIXES
 from babysit.model.checkpoint import Checkpoint
+from babysit.probes.folders import names_in
 
 _NUMBERED_FOLDER = r"(?i)(checkpoint|ckpt|(global_)?step|epoch|iter)[-_]?\d+|.*\.ckpt"
 _FOLDER_PARTS = (*WEIGHT_SUFFIXES, ".bin", ".distcp", ".metadata")
@@ -56,11 +57,7 @@ def describe(path: str) -> Checkpoint | None:
 
 def files_in(folder: str, depth: int = 2) -> Iterator[os.DirEntry[str]]:
     """Yields the files in a folder, and in its subfolders down to `depth`."""
-    return _files_among(_entries(folder), depth)
-
-
-def _files_among(entries: list[os.DirEntry[str]], depth: int = 2) -> Iterator[os.DirEntry[str]]:
-    for entry in entries:
+    for entry in _entries(folder):
         if entry.is_file():
             yield entry
         elif depth and entry.is_dir(follow_symlinks=False):
@@ -94,8 +91,7 @@ def _entries(folder: str) -> list[os.DirEntry[str]]:
 
 def _is_one_checkpoint(folder: str) -> bool:
     """A folder of parts that are only of use together."""
-    entries = _entries(folder)
-    names = {entry.name for entry in entries}
+    names = names_in(folder, _MOST_ENTRIES)
     if names & _PROJECT_MARKS:
         return False
     facts = known().files
@@ -103,7 +99,7 @@ def _is_one_checkpoint(folder: str) -> bool:
         return True
     if not re.fullmatch(_NUMBERED_FOLDER, os.path.basename(folder)):
         return False
-    files = [entry.name for entry in _files_among(entries)]
+    files = [entry.name for entry in files_in(folder)]
     parts = {name for name in files if name.endswith((*_FOLDER_PARTS, *facts.state_files))}
     if names.isdisjoint(facts.state_files) and _are_alternatives(parts):
         return False

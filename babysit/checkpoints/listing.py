@@ -10,6 +10,7 @@ from itertools import islice
 
 from babysit.config.frameworks import known
 from babysit.filenames import is_checkpoint_name, is_record_name
+from babysit.probes.folders import shared_listing
 
 _NOT_OUTPUT = ("data", "dataset", "datasets", "node_modules", "site-packages", "__pycache__")
 _MOST_ENTRIES = 50_000
@@ -24,12 +25,13 @@ def listing(folder: str, names: tuple[str, ...]) -> tuple[list[str], list[str]]:
     """
     with suppress(OSError):
         status = os.stat(folder)
-        is_settled = time.time() - status.st_ctime > _SETTLED_S
-        return (_remembered if is_settled else _read)(folder, names, (status.st_ino, status.st_ctime_ns))
+        if time.time() - status.st_ctime > _SETTLED_S:
+            return _remembered(folder, names, (status.st_ino, status.st_ctime_ns))
+        return shared_listing(folder, names, lambda: _read(folder, names))
     return [], []
 
 
-def _read(folder: str, names: tuple[str, ...], _version: object) -> tuple[list[str], list[str]]:
+def _read(folder: str, names: tuple[str, ...], _version: object = None) -> tuple[list[str], list[str]]:
     facts = known().files
     skipped, unfinished = {*_NOT_OUTPUT, *facts.own_folders}, _any_of(facts.unfinished)
     files, subfolders, strangers = [], [], 0

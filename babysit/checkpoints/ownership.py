@@ -100,7 +100,7 @@ def _searches(
     if not claims.run_dir and (trees or not any(map(glob.glob, exact))):
         yield _Search(folders=[str(cwd)], guessed=True)
         usual = (*_USUAL_FOLDERS, *known().files.output_folders)
-        yield _Search(trees=[str(cwd / name) for name in usual if os.path.isdir(cwd / name)], guessed=True)
+        yield _Search(trees=[path for name in usual if os.path.isdir(path := os.path.join(cwd, name))], guessed=True)
     # A library may save where the script does not show. But a script that names its files saves others for other uses.
     if not recipe.checkpoint_names and (seen := written()):
         yield _Search(folders=seen.saved_in, guessed=True)
@@ -136,7 +136,7 @@ class _Claims:
             word.rpartition("=")[2].rstrip("/") for word in argv[1:] if not word.startswith("-") or "=" in word
         }
         self._words.discard("")
-        self._given_paths = {os.path.normpath(cwd / word) for word in self._words} | {str(cwd)}
+        self._given_paths = {os.path.normpath(os.path.join(cwd, word)) for word in self._words} | {str(cwd)}
         self._says_resumed = "resumed" in digest.attempt.markers
         self._says_saved = "checkpoint" in digest.attempt.markers
 

@@ -46,7 +46,7 @@ def command(
         raise click.UsageError("--log-only and --snapshot judge a file alone, so they take no --fix, --pid or --job")
     if log_only and not paths:
         raise click.UsageError("--log-only needs a log file, or - for standard input")
-    gc.set_threshold(50_000)  # nearly all that one look makes is still needed for its report
+    gc.set_threshold(300_000)  # nearly all that one look makes is still needed for its report
     try:
         if snapshot:
             report = check_snapshot(snapshot)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from babysit.files import open_regular
+from babysit.jobs.processes import own_logs
 from babysit.launch.infer import infer
 from babysit.logs.files.companions import companions_of
 from babysit.logs.files.find import is_metric_file, modified
@@ -29,6 +30,7 @@ def ended_beside(
     if not (logs := [log for log in logs[:_MOST_SAMPLED] if (modified(log) or 0) >= since]):
         return []
     outputs = [log for found in live for log in (found.launch.log, found.launch.error_log, *found.other_logs) if log]
+    outputs += own_logs(found.handle.root.pid for found in live if found.handle.root)  # which it may open at any time
     theirs = {*outputs, *(part for log in outputs for part in companions_of(log))}
     alike = {kind for log in outputs for kind in _kinds_of(Path(log))}
     named = "\n".join(map(_command_and_code, live))

@@ -109,7 +109,8 @@ class Discovery:
         return live
 
     def _live(self, scope: Scope, records: list[RunRecord]) -> list[Target]:
-        search = Search(root=scope.root, logs=scope.logs, pid=scope.pid, job_id=scope.job_id)
+        recorded = [Found(handle=r.handle, launch=r.launch) for r in records if r.handle and r.launch and not r.journal]
+        search = Search(root=scope.root, logs=scope.logs, pid=scope.pid, job_id=scope.job_id, recorded=tuple(recorded))
         named = bool(scope.pid or scope.job_id)
         targets: dict[str, Target] = {}
         self._unlogged = None

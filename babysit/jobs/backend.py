@@ -25,6 +25,7 @@ class Search:
     logs: tuple[Path, ...] = ()  # logs named outright, which may lie elsewhere
     pid: int | None = None
     job_id: str | None = None
+    recorded: tuple[Found, ...] = ()  # one of these that still runs need not be described again
 
 
 def launch_marker(launch_id: str) -> str:

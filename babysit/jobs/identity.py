@@ -16,7 +16,7 @@ from babysit.model.record import RunRecord
 from babysit.state import heartbeat
 
 LAUNCH_VARIABLE = "BABYSIT_LAUNCH"
-_STATE, _FLAGS, _THREADS, _STARTED = 0, 6, 17, 19  # in /proc/PID/stat, after the name
+_STATE, _PARENT, _FLAGS, _THREADS, _STARTED = 0, 1, 6, 17, 19  # in /proc/PID/stat, after the name
 _FORKED_WITHOUT_EXEC = 0x40
 _SUPERVISOR_SILENCE_S = 60
 
@@ -43,6 +43,13 @@ def _unadjusted_start(process: psutil.Process) -> float:
         return float(vars(process)["_proc"].create_time(monotonic=True))
     except (KeyError, TypeError):  # a psutil that does not adjust it
         return process.create_time()
+
+
+def parent_pid(pid: int) -> int | None:
+    """None if the process is gone, and 0 if it has no parent."""
+    with suppress(OSError, IndexError, psutil.Error):
+        return int(_stat(pid)[_PARENT]) if psutil.LINUX else psutil.Process(pid).ppid()
+    return None
 
 
 def was_forked(pid: int) -> bool:
@@ -85,6 +92,13 @@ def identify(pid: int, *, helper: bool = False) -> ProcessId | None:
 def is_running(process: ProcessId) -> bool:
     """Whether this very process is still alive, and not a later one with its pid."""
     return start_time(process.pid) == process.started
+
+
+def name_if_running(process: ProcessId) -> str | None:
+    """The name of its program, if this very process is still alive."""
+    with suppress(psutil.Error):
+        return psutil.Process(process.pid).name() if is_running(process) else None
+    return None
 
 
 @cache

@@ -5,12 +5,13 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import islice
 
 from babysit.config.frameworks import known
 from babysit.logs.files.find import is_metric_name, may_hold_output, modified
 from babysit.logs.files.mlruns import main_metric_file
+from babysit.probes.folders import shared_listing
 from babysit.probes.mounts import leads_to_dead_mount, remote_mounts
 
 _DEEPEST = 4
@@ -31,8 +32,7 @@ def search(folders: Iterable[str], since: float) -> dict[str, float]:
     found: dict[str, float] = {}
     waiting = deque((folder, 0, False) for folder in dict.fromkeys(folders))
     seen: set[str] = set()
-    facts, budget, has_remote_mounts = known().files, _MOST_IN_ALL, bool(remote_mounts())
-    meaning_of = _meanings(facts.metric_files, facts.own_folders, facts.output_folders)
+    budget = _MOST_IN_ALL
     while waiting and budget > 0 and len(seen) < _MOST_FOLDERS:
         place, depth, in_output = waiting.popleft()
         if (real := os.path.realpath(place)) in seen:
@@ -42,29 +42,41 @@ def search(folders: Iterable[str], since: float) -> dict[str, float]:
             found[metric] = modified(metric) or 0
             continue
         below: list[tuple[float, str, bool]] = []
-        strangers = 0
-        with suppress(OSError), os.scandir(real) as entries:
-            for entry in islice(entries, _MOST_PER_FOLDER):
-                budget -= 1
-                of_metrics, named, worth_entering = meaning_of(entry.name)
-                try:  # `suppress` would take longer than the rest
-                    if has_remote_mounts and leads_to_dead_mount(entry):
-                        continue
-                    if of_metrics and entry.is_file():
-                        found[entry.path] = entry.stat().st_mtime
-                    elif not entry.is_dir():
-                        strangers += 1
-                    elif named or worth_entering:
-                        changed = entry.stat().st_mtime
-                        if named or in_output or changed >= since:
-                            below.append((changed, entry.path, named or in_output))
-                except OSError:
-                    continue
-                if depth and strangers > _MOST_STRANGE_FILES:
-                    break
+        with suppress(OSError):
+            count, files, subfolders = shared_listing(real, ("metrics", depth), partial(_sort_out, real, depth))
+            budget -= count
+            found |= {path: written for path in files if (written := modified(path)) is not None}
+            for path, named in subfolders:
+                if (changed := modified(path)) is not None and (named or in_output or changed >= since):
+                    below.append((changed, path, named or in_output))
         if depth < _DEEPEST and not os.path.basename(real).startswith(("run-", "offline-run-", "checkpoint-")):
             waiting.extend((path, depth + 1, named) for _, path, named in sorted(below)[::-1][:_MOST_SUBFOLDERS])
     return found
+
+
+def _sort_out(folder: str, depth: int) -> tuple[int, list[str], list[tuple[str, bool]]]:
+    """How many entries were read, the metric files, and the subfolders, each with whether it is named for output."""
+    facts, has_remote_mounts = known().files, bool(remote_mounts())
+    meaning_of = _meanings(facts.metric_files, facts.own_folders, facts.output_folders)
+    count, files, subfolders, strangers = 0, [], [], 0
+    with os.scandir(folder) as entries:
+        for entry in islice(entries, _MOST_PER_FOLDER):
+            count += 1
+            of_metrics, named, worth_entering = meaning_of(entry.name)
+            try:  # `suppress` would take longer than the rest
+                if has_remote_mounts and leads_to_dead_mount(entry):
+                    continue
+                if of_metrics and entry.is_file():
+                    files.append(entry.path)
+                elif not entry.is_dir():
+                    strangers += 1
+                elif named or worth_entering:
+                    subfolders.append((entry.path, named))
+            except OSError:
+                continue
+            if depth and strangers > _MOST_STRANGE_FILES:
+                break
+    return count, files, subfolders
 
 
 @lru_cache(maxsize=1)

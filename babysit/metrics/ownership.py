@@ -19,6 +19,7 @@ from babysit.model.config import RunConfig
 from babysit.model.job import Job
 from babysit.model.log import Digest
 from babysit.model.recipe import Recipe
+from babysit.probes.processes import open_paths
 
 SAME_END_S = 60
 
@@ -143,11 +144,7 @@ def gather_clues(
         log_written=max((modified(log) or 0 for log in logs), default=0),
         crashed_early=bool(digest.attempt.tracebacks) and not digest.attempt.advances,
         named=named,
-        held={
-            path
-            for path in _held_open(job.pids)
-            if is_metric_name(os.path.basename(path)) and not is_shared_store(path)
-        },
+        held=_held_open(job.pids),
         own=[place for place in own if not cwd.is_relative_to(place)],
         shared=shared,
     )
@@ -171,8 +168,11 @@ def _folders_named(argv: Sequence[str], cwd: Path) -> list[str]:
 
 
 def _held_open(pids: Iterable[int]) -> set[str]:
+    """The metric files that these processes write to. Only the few with such a name are asked how they are open."""
     held: set[str] = set()
     for pid in pids:
-        with suppress(psutil.Error, OSError):
-            held.update(file.path for file in psutil.Process(pid).open_files() if getattr(file, "mode", "w") != "r")
-    return held
+        if named := {path for _, path in open_paths(pid) if is_metric_name(os.path.basename(path))}:
+            with suppress(psutil.Error, OSError):
+                files = psutil.Process(pid).open_files()
+                held |= named.intersection(file.path for file in files if getattr(file, "mode", "w") != "r")
+    return {path for path in held if not is_shared_store(path)}

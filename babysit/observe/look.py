@@ -175,6 +175,11 @@ class Observer:
         """Whether the job is silent, and no stacks have been taken in this silence."""
         return (stillness := self.memory.history.stillness) is not None and not stillness.stacks.count
 
+    @property
+    def awaits_window(self) -> bool:
+        """Whether the last look began a measurement that only another one can end."""
+        return (stillness := self.memory.history.stillness) is not None and stillness.awaits_window
+
     def excuse_absence(self) -> None:
         """Whatever kept babysit from looking may have held the job up too, so that time is no silence of the job's."""
         if clock := self.memory.history.clock:

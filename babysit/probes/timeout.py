@@ -74,6 +74,11 @@ def sharing_probes() -> Iterator[None]:
         _shared = None
 
 
+def is_sharing() -> bool:
+    """Whether this is within `sharing_probes`."""
+    return _shared is not None
+
+
 def shared_probe(what: str, read: Callable[[], T]) -> Probe[T]:
     """A new probe or, within `sharing_probes`, the one of that name that was started already."""
     return shared_reading(what, lambda: Probe(what, read))

@@ -16,7 +16,6 @@ HIDDEN = "[redacted]"
 
 _ESCAPE = r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]{0,2000}(?:\x07|\x1b\\)"
 _CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
-_SHORT = 200
 _SHORTEST_SECRET = 6
 _MOST_SOURCE_BYTES = 1 << 18
 _TELLING_START = 12  # of a long secret that was cut off along with its line
@@ -83,20 +82,13 @@ def clean(text: str) -> str:
         return text
     _remember_own_secrets()
     pieces, done = [], 0
-    shaped = _secrets_in_short(text) if len(text) < _SHORT else find_secrets(text)
-    for start, end in sorted([*_known_in(text), *shaped]):
+    for start, end in sorted([*_known_in(text), *find_secrets(text)]):
         if start >= done and not text.startswith(HIDDEN[:-1], start):
             pieces += [text[done:start], HIDDEN]
             done = end
         elif start < done:
             done = max(done, end)
     return "".join([*pieces, text[done:]])
-
-
-@lru_cache(maxsize=1024)
-def _secrets_in_short(text: str) -> tuple[Span, ...]:
-    """A report of many runs repeats its keys and most of its words."""
-    return tuple(find_secrets(text))
 
 
 def _known_in(text: str) -> Iterable[Span]:
@@ -125,18 +117,22 @@ def clean_output(text: str) -> str:
 
 def clean_data(data: Any) -> Any:
     """`clean` over every string of JSON data. What stands under a secret's key, or after its flag, is hidden whole."""
-    if isinstance(data, dict):
-        return {clean(key): _clean_value(key, value) for key, value in data.items()}
-    if isinstance(data, list):
-        return [
-            _clean_value(before, item) if _is_flag(before) and not _is_flag(item) else clean_data(item)
-            for before, item in zip(["", *data], data, strict=False)
-        ]
-    return clean(data) if isinstance(data, str) else data
 
+    @cache  # a report of many runs repeats its keys and most of its words
+    def text(name: str | None, value: str) -> str:
+        return HIDDEN if name is not None and is_secret(name, value) else clean(value)
 
-def _clean_value(name: str, value: Any) -> Any:
-    return HIDDEN if isinstance(value, str) and is_secret(name, value) else clean_data(value)
+    def cleaned(name: str | None, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {text(None, key): cleaned(key, item) for key, item in value.items()}
+        if isinstance(value, list):
+            pairs = zip(["", *value], value, strict=False)
+            return [
+                cleaned(before if _is_flag(before) and not _is_flag(item) else None, item) for before, item in pairs
+            ]
+        return text(name, value) if isinstance(value, str) else value
+
+    return cleaned(None, data)
 
 
 def _is_flag(word: object) -> bool:

@@ -1,6 +1,7 @@
 """Finds a project's runs and gives each its turn."""
 
 import os
+import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
@@ -28,6 +29,7 @@ from babysit.report.redact import known_secrets
 from babysit.state.store import Store
 from babysit.supervisor.spared_stacks import judge_by_stacks
 from babysit.supervisor.watcher import Act, Turn, Watcher, unreadable
+from babysit.trends.stillness import WINDOW_S
 
 if TYPE_CHECKING:
     from babysit.recovery.on_end import OnEndRunner
@@ -95,7 +97,7 @@ class Monitor:
         """One turn for every run. Raises NoRunError if there is none."""
         self._refresh()
         with sharing_probes() if self.rest_s else nullcontext():
-            entries = [self._turn(watcher) for watcher in self.watchers.values()]
+            entries = self._turns(list(self.watchers.values()))
         self._eager = self.mode == "fix" and any(
             self.responder.keeper.is_eager(entry.run, self.clock.now()) for entry in entries
         )
@@ -108,8 +110,13 @@ class Monitor:
             return self.tick()
         from babysit.supervisor.workers import map_in_workers
 
-        def visit(watcher: Watcher) -> tuple[RunReport, list[str], list[str], set[str]]:
-            return self._turn(watcher), dead_mounts(), watcher.notes, known_secrets()
+        def visit(share: Sequence[Watcher]) -> list[tuple[RunReport, list[str], list[str], set[str]]]:
+            entries = self._turns(share)
+            for watcher in share:
+                watcher.close()
+            return [
+                (entry, dead_mounts(), one.notes, known_secrets()) for entry, one in zip(entries, share, strict=True)
+            ]
 
         with sharing_probes():
             entries, dead, notes, secrets = zip(*map_in_workers(visit, list(self.watchers.values())), strict=True)
@@ -276,6 +283,13 @@ class Monitor:
             self.alone = len(targets) == 1 and self._guarded(
                 lambda: all((modified(r.log) or 0) <= began for r in others)
             )
+
+    def _turns(self, watchers: Sequence[Watcher]) -> list[RunReport]:
+        entries = {watcher: self._turn(watcher) for watcher in watchers}
+        if waiting := [watcher for watcher in watchers if watcher.observer.awaits_window and not watcher.cut_off]:
+            time.sleep(WINDOW_S)
+            entries |= {watcher: self._turn(watcher) for watcher in waiting}
+        return list(entries.values())
 
     def _turn(self, watcher: Watcher) -> RunReport:
         act = self._act_for(watcher.observer.target.id)

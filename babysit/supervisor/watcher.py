@@ -160,6 +160,7 @@ class Watcher:
     def _rests(self, turn: Turn, case: Case, seen: _Seen) -> bool:
         """Whether the turn that has just ended left nothing to do."""
         unfinished = case.record.journal or case.passing or case.owes_on_end or self.unwritable or self.cut_off
+        unfinished = unfinished or self.observer.awaits_window
         return not unfinished and (self.held or not turn.act) and case.record == seen.stored
 
     @contextmanager

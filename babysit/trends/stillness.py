@@ -3,13 +3,14 @@
 import time
 from dataclasses import field, replace
 
-from babysit.frozen import frozen
+from babysit.frozen import added_later, frozen
 from babysit.logs.files.find import modified
 from babysit.model.machine import Activity
 from babysit.model.snapshot import Run
 from babysit.model.trend import Phase
 from babysit.probes.machine import probe_activity
 from babysit.probes.processes import main_threads_ran, wants_a_core
+from babysit.probes.timeout import is_sharing
 from babysit.probes.trackers import live_files
 from babysit.trends.advance import Advance, text_logs
 from babysit.trends.last_lines import account_of_work, ends_in_heartbeat, last_words
@@ -44,6 +45,7 @@ class Stillness:
     calm_s: float = 0
     standing_still: bool | None = None
     stacks: StackSamples = StackSamples()
+    awaits_window: bool = added_later(False)  # it needs another look once WINDOW_S has passed
 
     def since(self, moment: float) -> float | None:
         """Seconds from `moment` to the end of the last measured window; None before there is one."""
@@ -62,7 +64,7 @@ def watch(
     limit = run.options.stall_after or float("inf")
     if before is None and idle_s < min(limit / 2, max(2 * WINDOW_S, min(usual_s, 30))):
         return None
-    state = before or _begin(run, advance, clock)
+    state = replace(before, awaits_window=False) if before else _begin(run, advance, clock)
     state = _with_account(state, run, advance, clock)
     if not run.job.pids and run.machine.activity is None:  # only its logs can be seen
         state = replace(_begin(run, advance, clock), account=state.account, told_at=state.told_at)
@@ -70,6 +72,8 @@ def watch(
     if before is None and phase != "training" and run.job.pids and clock.time - state.moved_at > min(limit, _OVERDUE_S):
         # Here age alone proves nothing, and a one-shot check has no later look.
         state = _sample(state, run, clock)
+        if is_sharing():  # among many runs, one wait serves all
+            return replace(state, awaits_window=True)
         time.sleep(WINDOW_S)
     state = _sample(state, run, clock)
     silent_s = idle_s if phase == "training" else state.since(state.moved_at) or 0

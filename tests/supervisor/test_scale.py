@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import time
 from pathlib import Path
 
 import psutil
@@ -17,6 +18,7 @@ from babysit.metrics.find import search as find_metric_files
 from babysit.model.job import Job
 from babysit.model.log import Attempt
 from babysit.observe.many_checkpoints import LastSearch
+from babysit.probes.folders import names_in
 from babysit.probes.memory import read_memory
 from babysit.probes.timeout import sharing_probes
 from babysit.supervisor.loop import Monitor
@@ -201,6 +203,31 @@ def test_among_many_runs_a_users_rule_can_judge_by_the_stacks(workspace, silent_
     workspace.write("babysit.yaml", "rule_dirs: [rules]")
     workspace.write("rules/own.yaml", "{id: own, severity: warning, message: there, when: run.trends.stuck_at}")
     assert "own" in silent_crowd(120)[0]
+
+
+def test_many_runs_that_are_silent_in_start_up_share_one_wait(workspace, monkeypatch):
+    script = workspace.write("train.py", "import signal; print('loading the data', flush=True); signal.pause()")
+    logs = [f"run{number}.log" for number in range(12)]
+    for log in logs:
+        workspace.start(sys.executable, "-S", script, log=log)
+        workspace.wait_for_text(log, "loading")
+    clock, waits, sleep = StandingClock(), [], time.sleep
+    clock.time = Clock().now() + 3600
+    monkeypatch.setattr(time, "sleep", lambda seconds: waits.append(seconds) or sleep(seconds))
+    report = Monitor(Scope(root=workspace.root, logs=tuple(workspace.root / log for log in logs)), clock=clock).tick()
+    assert [entry.verdict.state for entry in report.runs] == ["stalled"] * 12
+    assert waits.count(stillness.WINDOW_S) == 1
+
+
+def test_runs_share_a_folders_listing_only_until_it_changes(tmp_path):
+    with sharing_probes():
+        first = names_in(str(tmp_path), 9)
+        assert names_in(str(tmp_path), 9) is first
+        changed = tmp_path.stat().st_ctime_ns
+        wait_until(
+            lambda: (tmp_path / "last.pt").touch() or os.utime(tmp_path) or tmp_path.stat().st_ctime_ns > changed
+        )
+        assert names_in(str(tmp_path), 9) == {"last.pt"}
 
 
 def test_how_far_a_log_was_read_is_written_again_only_once_that_has_changed(tmp_path):

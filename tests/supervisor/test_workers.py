@@ -20,7 +20,7 @@ import json, os, signal, threading
 from babysit.supervisor.workers import map_in_workers
 main = os.getpid()
 {before}
-print(json.dumps(map_in_workers(lambda n: [{work}, n, os.getpid()][1:], range(41))))
+print(json.dumps(map_in_workers(lambda share: [[{work}, n, os.getpid()][1:] for n in share], range(41))))
 """
     results = json.loads(subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stdout)
     assert [number for number, _ in results] == list(range(41))

@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -11,7 +12,17 @@ from pathlib import Path
 import psutil
 
 from babysit.jobs.backend import Search
-from babysit.jobs.identity import LAUNCH_VARIABLE, age_s, identify, is_running, started_at, this_host
+from babysit.jobs.identity import (
+    LAUNCH_VARIABLE,
+    age_s,
+    identify,
+    is_running,
+    name_if_running,
+    parent_pid,
+    started_at,
+    this_host,
+    visibility,
+)
 from babysit.jobs.processes import (
     SHELLS,
     is_babysit,
@@ -30,6 +41,7 @@ from babysit.scheduler_conventions import or_of_a_scheduler
 
 # They read or pass on a log, or merely run the job; none of them is the job.
 _PLUMBING = SHELLS | {"tee", "cat", "grep", "sed", "awk", "ts", "tail", "less", "sleep", "time", "timeout", "make"}
+_NO_JOB = {None, *_PLUMBING}
 _SYSTEM_FOLDERS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin")
 _RUNNER = re.compile(
     or_of_a_scheduler(
@@ -52,20 +64,24 @@ def find_jobs(search: Search, settled: dict[int, Found | None]) -> list[Found]:
         if pid not in pids or (job and job.handle.root and not is_running(job.handle.root)):
             del settled[pid]
     jobs = {pid: job for pid, job in settled.items() if job}
-    if unsettled := _worth_a_look(pids.difference(settled), search, settled):
+    jobs |= _still_running(job for job in search.recorded if job.handle.root and job.handle.root.pid not in jobs)
+    if unsettled := _worth_a_look(pids.difference(settled, jobs), search, settled):
         jobs |= _look_at(unsettled, search, settled)
 
     @cache
     def ancestors(pid: int) -> list[int]:
-        with suppress(psutil.Error):
-            if parent := psutil.Process(pid).ppid():
-                return [parent, *ancestors(parent)]
-        return []
+        return [parent, *ancestors(parent)] if (parent := parent_pid(pid)) else []
 
     def is_whole(pid: int, job: Found) -> bool:
         return len(jobs) == 1 or not any(_is_part_of(job, jobs[above]) for above in ancestors(pid) if above in jobs)
 
     return [job for pid, job in sorted(jobs.items()) if is_whole(pid, job)]
+
+
+def _still_running(recorded: Iterable[Found]) -> dict[int, Found]:
+    """Not those whose root is a shell or the like: what it runs may have changed, and is found as any job is."""
+    roots = ((job.handle.root, job) for job in recorded if visibility(job.handle.host) == "here")
+    return {root.pid: job for root, job in roots if root and name_if_running(root) not in _NO_JOB}
 
 
 def _worth_a_look(pids: set[int], search: Search, settled: dict[int, Found | None]) -> set[int]:

@@ -68,9 +68,9 @@ class LocalBackend:
         self._seen_gone: set[str | None] = set()  # receipts whose exit status has been waited for
 
     def find(self, search: Search) -> list[Found]:
-        now = self._clock.now()
-        if search != self._search or not 0 <= now - self._searched_all_at <= _FULL_SEARCH_S:
-            self._search, self._searched_all_at, self._settled = search, now, {}
+        now, place = self._clock.now(), replace(search, recorded=())
+        if place != self._search or not 0 <= now - self._searched_all_at <= _FULL_SEARCH_S:
+            self._search, self._searched_all_at, self._settled = place, now, {}
         return [] if search.job_id else find_jobs(search, self._settled)
 
     def status(self, handle: Handle) -> tuple[Job, Handle]:

@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import cache
 
 from babysit.config.frameworks import known
 from babysit.launch.script.configfiles import read_values
@@ -126,9 +127,14 @@ def _choose_by_use(invocation: Invocation, knob: str) -> Setting | None:
 
 def _name_patterns(knob: str) -> list[re.Pattern[str]]:
     """The likeliest first. The frameworks' keywords rank with the likeliest names, their other names with the least."""
+    return _compiled(knob, known().knobs.keywords.get(knob, ()), known().knobs.names.get(knob, ()))
+
+
+@cache
+def _compiled(knob: str, keywords: tuple[str, ...], names: tuple[str, ...]) -> list[re.Pattern[str]]:
     tiers = [[pattern] for pattern in _NAMES[knob]]
-    tiers[0] += map(re.escape, known().knobs.keywords.get(knob, ()))
-    tiers[-1] += map(re.escape, known().knobs.names.get(knob, ()))
+    tiers[0] += map(re.escape, keywords)
+    tiers[-1] += map(re.escape, names)
     return [re.compile("|".join(tier)) for tier in tiers]
 
 

@@ -5,8 +5,9 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
+
+from babysit.probes.folders import names_in
 
 _MOST_PER_FOLDER = 5000
 _MOST_COMPANIONS = 1024
@@ -55,13 +56,13 @@ def runs_among(paths: Iterable[str]) -> list[list[str]]:
 
 def companions_of(log: str) -> list[str]:
     """The other parts of a log's run, whenever they were written."""
-    family, paths = _family_of(log)[0], [log]
+    family = _family_of(log)[0]
     if re.fullmatch(_TORCHRUN, log):
         paths = glob.glob(f"{glob.escape(family)}/*/std*.log")
     else:
         start = re.split(r"[._-]", os.path.basename(family))[0]
-        with suppress(OSError), os.scandir(os.path.dirname(log)) as entries:
-            paths = [entry.path for entry in islice(entries, _MOST_PER_FOLDER) if start in entry.name]
+        folder = os.path.dirname(log)
+        paths = [os.path.join(folder, name) for name in names_in(folder, _MOST_PER_FOLDER) if start in name]
     run = next((run for run in runs_among(paths) if log in run), [])
     return [path for path in run if path != log and os.path.isfile(path)][:_MOST_COMPANIONS]
 
