@@ -3,9 +3,10 @@
 `@frozen` is `@dataclass(frozen=True, kw_only=True)` and `@mutable` is `@dataclass`, at a tenth of the cost.
 
 `dataclass` compiles six methods for each class, which for all of babysit's took longer than the rest of a `check`.
-These are shared instead. `fields` and `replace` work as usual.
+These are shared instead. `fields` works as usual, and `replace` here is that of `dataclasses`, six times as fast.
 """
 
+import dataclasses
 from collections.abc import Callable
 from dataclasses import MISSING, FrozenInstanceError, dataclass, field, fields
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
@@ -13,11 +14,22 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 T = TypeVar("T")
 
 if TYPE_CHECKING:
+    from dataclasses import replace as replace  # which mypy checks field by field
+
     from typing_extensions import dataclass_transform
 else:
 
     def dataclass_transform(**options):
         return lambda decorator: decorator
+
+    def replace(original, /, **changes):
+        """Returns a copy of a dataclass, with these fields changed."""
+        cls = type(original)
+        if cls.__eq__ is _equal:
+            vars(copy := object.__new__(cls)).update(vars(original), **changes)
+            if len(vars(copy)) == len(cls.__dataclass_fields__):
+                return copy
+        return dataclasses.replace(original, **changes)
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))

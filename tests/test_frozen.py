@@ -1,8 +1,8 @@
-from dataclasses import FrozenInstanceError, field, replace
+from dataclasses import FrozenInstanceError, field
 
 import pytest
 
-from babysit.frozen import frozen, mutable
+from babysit.frozen import frozen, mutable, replace
 
 
 @frozen
@@ -19,6 +19,8 @@ def test_it_behaves_as_a_frozen_dataclass():
     assert replace(point, y=3) == Point(x=1, y=3) != point
     with pytest.raises(FrozenInstanceError):
         point.x = 5
+    with pytest.raises(TypeError, match="no field z"):
+        replace(point, z=1)
 
 
 @pytest.mark.parametrize(("given", "message"), [({}, "needs x"), ({"x": 1, "z": 1}, "no field z")])

@@ -1,10 +1,11 @@
 """Decides which events are worth a notification, and words them. No I/O."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal
 
 from babysit.codec import decode
+from babysit.frozen import replace
 from babysit.model.log import Evidence
 from babysit.model.plan import ON_END, Action
 from babysit.model.record import Event

@@ -4,11 +4,12 @@ import os
 import queue
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from babysit.alerts.notifier import Notifier
 from babysit.alerts.prometheus import MetricsFile
+from babysit.frozen import replace
 from babysit.model.errors import BabysitError, NoRunError
 from babysit.model.report import Report
 from babysit.supervisor.loop import POLL_INTERVAL_S, Monitor

@@ -4,13 +4,13 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from operator import attrgetter
 from pathlib import Path
 
 import psutil
 
 from babysit.checkpoints.find import describe
+from babysit.frozen import replace
 from babysit.model.checkpoint import DAMAGED, Checkpoint, Contents
 from babysit.model.job import Job
 from babysit.model.log import Attempt

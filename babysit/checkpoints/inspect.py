@@ -6,7 +6,6 @@ import re
 import struct
 import zipfile
 import zlib
-from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -14,6 +13,7 @@ from babysit.checkpoints.find import files_in
 from babysit.checkpoints.formats import agents, arrays, distributed, hdf5, keras, torchfile
 from babysit.checkpoints.formats.jsonfile import inspect_json
 from babysit.checkpoints.formats.safetensors import inspect_safetensors
+from babysit.frozen import replace
 from babysit.model.checkpoint import Contents, Health
 
 Format = Literal["empty", "zip", "pickle", "safetensors", "hdf5", "json", "other"]

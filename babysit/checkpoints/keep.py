@@ -7,7 +7,6 @@ import shutil
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from babysit.checkpoints.catalog import examined, is_unchanged, version_of
@@ -15,6 +14,7 @@ from babysit.checkpoints.clone import clone, remove
 from babysit.checkpoints.find import describe
 from babysit.checkpoints.parts import name_beside
 from babysit.codec import decode, encode
+from babysit.frozen import replace
 from babysit.model.checkpoint import USABLE, Checkpoint
 
 KEPT = 3

@@ -7,7 +7,6 @@ import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from babysit.checkpoints.find import describe, files_in, find_checkpoints, run_f
 from babysit.checkpoints.parts import in_side_folder, named_alike
 from babysit.checkpoints.witnessed import Written
 from babysit.config.frameworks import known
-from babysit.frozen import frozen
+from babysit.frozen import frozen, replace
 from babysit.model.checkpoint import Checkpoint
 from babysit.model.config import RunConfig
 from babysit.model.log import Digest

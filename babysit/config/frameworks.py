@@ -6,7 +6,6 @@ What is merged holds for the whole process, so one that watches several projects
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, get_args
@@ -15,6 +14,7 @@ from babysit.codec import KeyPath
 from babysit.config.document import Document
 from babysit.config.precompiled import precompiled
 from babysit.config.project import Project, bundled_definitions, bundled_files
+from babysit.frozen import replace
 from babysit.model import framework as model
 from babysit.model.framework import (
     MARKER_NAMES,

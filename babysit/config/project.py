@@ -4,7 +4,6 @@ import os
 import re
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, get_args
@@ -12,7 +11,7 @@ from typing import Any, TypeVar, get_args
 from babysit.codec import KeyPath, meaning_of
 from babysit.config.document import Document
 from babysit.config.precompiled import precompiled
-from babysit.frozen import frozen
+from babysit.frozen import frozen, replace
 from babysit.model.config import Config
 from babysit.model.framework import Framework
 from babysit.model.playbook import Playbook

@@ -4,7 +4,6 @@ import glob
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from babysit.config.project import Project
 from babysit.discovery.neighbours import ended_beside
 from babysit.discovery.sample import sample
 from babysit.discovery.scope import Scope
-from babysit.frozen import frozen
+from babysit.frozen import frozen, replace
 from babysit.jobs.backend import Backend, Search
 from babysit.jobs.identity import is_supervised
 from babysit.launch.infer import infer

@@ -1,12 +1,11 @@
 """Which of a run's tracebacks matter. Rules use these as filters, and give them the patterns to go by."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from itertools import dropwhile
 from typing import Any
 
 from babysit.engine.matching import is_matching, lines_after
-from babysit.frozen import frozen
+from babysit.frozen import frozen, replace
 from babysit.model.hook import Uncaught
 from babysit.model.log import CHAINED, Frame, Hit, Traceback
 from babysit.model.snapshot import Run

@@ -1,9 +1,9 @@
 """Whether a line that a rule matched still counts."""
 
 import re
-from dataclasses import replace
 
 from babysit.engine.quotations import is_quotation
+from babysit.frozen import replace
 from babysit.model.log import Evidence, Hit
 from babysit.model.rule import Rule
 from babysit.model.snapshot import Run

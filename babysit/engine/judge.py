@@ -1,11 +1,11 @@
 """All rules against one run: timers, suppression, the cause and the state."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 
 from babysit.engine.evaluate import Firing, fire
 from babysit.engine.expressions import MissingData
 from babysit.engine.hits import is_outlived, with_its_end_settled
+from babysit.frozen import replace
 from babysit.model.finding import SEVERITY_ORDER, RunState, Skipped, Verdict
 from babysit.model.rule import Rule
 from babysit.model.snapshot import Run

@@ -1,7 +1,6 @@
 """Puts a recipe together from what the other modules find."""
 
-from dataclasses import replace
-
+from babysit.frozen import replace
 from babysit.launch.script import facts, saves
 from babysit.launch.script.frameworks import trainer_lines
 from babysit.launch.script.invocation import Invocation

@@ -1,8 +1,7 @@
 """Adds to a recipe what the hook can supply where the script has no flag: the checkpoint, and some knobs."""
 
-from dataclasses import replace
-
 from babysit.config.frameworks import known
+from babysit.frozen import replace
 from babysit.model.hook import Hook
 from babysit.model.recipe import BY_HOOK, Knob, Recipe, Resume
 from babysit.model.supply import Supplied, Trainer, TrainerCall

@@ -4,12 +4,12 @@ import math
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import field, replace
+from dataclasses import field
 from typing import BinaryIO
 
 from babysit.config.frameworks import known
 from babysit.files import open_regular
-from babysit.frozen import frozen, mutable
+from babysit.frozen import frozen, mutable, replace
 from babysit.logs.attempts.pace import LoggedPace
 from babysit.logs.attempts.series import SeriesBuilder
 from babysit.logs.line.fields import rises, role_of, words_of

@@ -7,11 +7,11 @@ import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import field, replace
+from dataclasses import field
 
 from babysit.config.frameworks import known
 from babysit.files import open_regular
-from babysit.frozen import mutable
+from babysit.frozen import mutable, replace
 from babysit.logs.files.find import modified
 from babysit.logs.files.mlruns import run_folder_of
 from babysit.logs.line.fields import words_of

@@ -1,9 +1,9 @@
 """Readings of the machine that a run is on. What could not be read is None, never 0."""
 
 from collections.abc import Mapping
-from dataclasses import field, replace
+from dataclasses import field
 
-from babysit.frozen import added_later, frozen
+from babysit.frozen import added_later, frozen, replace
 
 WANDB = "wandb"  # the tracker that has snapshot fields of its own, since users' rules read them
 

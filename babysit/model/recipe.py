@@ -1,10 +1,10 @@
 """What is known about a command: its script, its knobs and how it resumes."""
 
 from collections.abc import Sequence
-from dataclasses import field, replace
+from dataclasses import field
 from typing import Literal
 
-from babysit.frozen import added_later, frozen
+from babysit.frozen import added_later, frozen, replace
 from babysit.model.machine import WANDB
 from babysit.model.supply import Trainer
 

@@ -1,9 +1,9 @@
 """Everything that rules may look at. Plain data that round-trips through JSON."""
 
 from collections.abc import Sequence
-from dataclasses import field, replace
+from dataclasses import field
 
-from babysit.frozen import added_later, frozen
+from babysit.frozen import added_later, frozen, replace
 from babysit.model import restarting
 from babysit.model.checkpoint import Checkpoint
 from babysit.model.config import Permission, RunConfig

@@ -1,9 +1,9 @@
 """Reads the copy of a job's output that a tracker keeps in its file, as if it were the run's log."""
 
 import io
-from dataclasses import replace
 from typing import BinaryIO, TypeVar
 
+from babysit.frozen import replace
 from babysit.logs.read.reader import LogReader
 from babysit.metrics.feed import Feed
 from babysit.metrics.formats.detect import plain

@@ -1,9 +1,9 @@
 """Tells whether a job that was told to stop had come to its end anyway, and which good checkpoint a bad one leaves."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from babysit.checkpoints.keep import kept_copies
+from babysit.frozen import replace
 from babysit.model.checkpoint import USABLE
 from babysit.model.hook import Hook
 from babysit.model.job import Job

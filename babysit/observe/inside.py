@@ -2,8 +2,8 @@
 
 import os
 import re
-from dataclasses import replace
 
+from babysit.frozen import replace
 from babysit.model.hook import Hook, Process
 from babysit.model.job import Job, Launch
 from babysit.model.log import Attempt

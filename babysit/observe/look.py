@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import field, replace
+from dataclasses import field
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from babysit.codec import ShapeError, decode, encode
 from babysit.config.project import Project
 from babysit.discovery.runs import Target, config_for
 from babysit.filenames import relative_if_inside
-from babysit.frozen import mutable
+from babysit.frozen import mutable, replace
 from babysit.jobs.backend import Backend
 from babysit.jobs.identity import is_gone
 from babysit.jobs.registry import unanswered

@@ -2,10 +2,10 @@
 
 import math
 import re
-from dataclasses import field, replace
+from dataclasses import field
 from typing import Any, TypeVar
 
-from babysit.frozen import mutable
+from babysit.frozen import mutable, replace
 from babysit.metrics.feed import Feed
 from babysit.model.hook import Hook
 from babysit.model.job import Job

@@ -3,10 +3,10 @@
 import os
 import shlex
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 
 from babysit.discovery.runs import Target, is_job_of
+from babysit.frozen import replace
 from babysit.jobs.backend import Backend
 from babysit.jobs.identity import is_running, is_supervised
 from babysit.jobs.local.writers import why_it_may_live

@@ -1,8 +1,8 @@
 """What a run's rescues in place leave behind: a scaled rate, and checkpoints that must not be resumed from."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
+from babysit.frozen import replace
 from babysit.model.checkpoint import USABLE, Checkpoint
 from babysit.model.hook import Hook
 from babysit.model.plan import Changes

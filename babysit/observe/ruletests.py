@@ -1,13 +1,13 @@
 """Runs the tests inside rule files."""
 
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 from babysit.codec import decode, encode
 from babysit.config.project import Project
 from babysit.engine.expressions import render
 from babysit.engine.judge import judge
+from babysit.frozen import replace
 from babysit.model.errors import BabysitError
 from babysit.model.finding import Finding, Verdict
 from babysit.model.rule import Rule, RuleTest

@@ -3,13 +3,13 @@
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import field, replace
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
 from babysit.codec import ShapeError, decode, encode
 from babysit.files import open_regular
-from babysit.frozen import mutable
+from babysit.frozen import mutable, replace
 from babysit.logs.files.companions import companions_of, torchrun_logs
 from babysit.logs.files.find import modified
 from babysit.logs.files.moved import DeletedLogSaver, LogLocations

@@ -2,11 +2,11 @@
 
 import io
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 from babysit.config.project import Project
 from babysit.discovery.runs import config_for
+from babysit.frozen import replace
 from babysit.logs.read.reader import LogReader
 from babysit.model.log import Digest
 from babysit.model.snapshot import Run

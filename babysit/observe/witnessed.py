@@ -3,9 +3,9 @@
 import os
 import re
 from contextlib import suppress
-from dataclasses import replace
 from itertools import pairwise
 
+from babysit.frozen import replace
 from babysit.launch.infer import infer
 from babysit.launch.taskrunner import left_out_note
 from babysit.model.config import RunConfig

@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
 
+from babysit.frozen import replace
 from babysit.model.machine import Disk
 from babysit.probes.timeout import ProbeTimeout, shared_probe
 from babysit.scheduler_conventions import of_all_schedulers

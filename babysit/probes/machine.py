@@ -2,11 +2,11 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import TypeVar
 
 import psutil
 
+from babysit.frozen import replace
 from babysit.model.machine import Activity, Gpu, HostMemory, Load, Machine
 from babysit.probes.disks import in_temp, read_disks
 from babysit.probes.gpus import GpuUnavailable, amd, apple, nvidia

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 import psutil
 
+from babysit.frozen import replace
 from babysit.model.machine import HostMemory
 from babysit.probes.timeout import shared_reading
 

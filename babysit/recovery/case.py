@@ -1,12 +1,12 @@
 """One run in the hands of its one writer, for one turn of the loop."""
 
 from collections.abc import Mapping
-from dataclasses import field, replace
+from dataclasses import field
 from typing import Any
 
 from babysit.clock import Clock
 from babysit.config.project import Project
-from babysit.frozen import mutable
+from babysit.frozen import mutable, replace
 from babysit.jobs.backend import Backend
 from babysit.model.config import RunConfig
 from babysit.model.finding import Verdict

@@ -2,10 +2,10 @@
 
 import time
 from contextlib import suppress
-from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
+from babysit.frozen import replace
 from babysit.model.finding import Finding
 from babysit.model.plan import Action, Setback, seconds_lost
 from babysit.model.rescue import Rescue

@@ -3,11 +3,11 @@
 import os
 import time
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from dataclasses import replace
 from pathlib import Path
 
 from babysit.codec import ShapeError
 from babysit.filenames import relative_if_inside
+from babysit.frozen import replace
 from babysit.model.errors import BabysitError, Refusal
 from babysit.model.job import SchedulerUnreachable
 from babysit.model.plan import FIRST_LAUNCH, STOP_CRASHED, Action, Outcome, Plan

@@ -1,9 +1,9 @@
 """A plan is made while the job runs. If the job then saves as it is stopped, the relaunch resumes from that."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from babysit.checkpoints.clone import remove
+from babysit.frozen import replace
 from babysit.model.errors import Refusal
 from babysit.model.playbook import Playbook
 from babysit.model.record import Journal

@@ -9,10 +9,10 @@ import stat
 import subprocess
 import zlib
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from babysit.config.project import Project
+from babysit.frozen import replace
 from babysit.jobs.identity import is_supervised, is_this_process
 from babysit.jobs.registry import on_this_host, why_not_from_here
 from babysit.model.errors import BabysitError

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
-from dataclasses import replace
 from pathlib import Path
 
 from babysit.clock import Stopwatch
+from babysit.frozen import replace
 from babysit.jobs.identity import visibility
 from babysit.jobs.local.elsewhere import shows_life
 from babysit.jobs.local.suspend import suspended

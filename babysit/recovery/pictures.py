@@ -5,12 +5,12 @@ What it shows is remembered in the run's folder, since neither a log's reader no
 
 import math
 from contextlib import suppress
-from dataclasses import field, replace
+from dataclasses import field
 from itertools import count
 from pathlib import Path
 
 from babysit.codec import ShapeError, decode, encode
-from babysit.frozen import mutable
+from babysit.frozen import mutable, replace
 from babysit.model.plan import Action
 from babysit.model.rescue import Rescue
 from babysit.model.snapshot import Run

@@ -8,13 +8,13 @@ is restarted.
 import os
 import re
 import signal
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from babysit.clock import Clock
 from babysit.config.project import Project
 from babysit.discovery.runs import config_for
+from babysit.frozen import replace
 from babysit.jobs.backend import Backend
 from babysit.jobs.local.elsewhere import began_elsewhere
 from babysit.jobs.registry import allocation_in

@@ -1,10 +1,10 @@
 """Tells the hook what it may rescue, and records each of its rescues as an action with an issue file."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from babysit.config.project import param_value
 from babysit.engine.expressions import evaluate
+from babysit.frozen import replace
 from babysit.model.finding import Finding
 from babysit.model.hook import HookSettings
 from babysit.model.plan import IN_PLACE, Action, Outcome, Plan

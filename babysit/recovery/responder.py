@@ -1,7 +1,6 @@
 """Answers a run's findings with their playbooks."""
 
-from dataclasses import replace
-
+from babysit.frozen import replace
 from babysit.model.errors import Refusal
 from babysit.model.finding import Finding
 from babysit.model.plan import STOP_CRASHED, Plan

@@ -3,13 +3,13 @@
 import shutil
 import time
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from babysit.checkpoints.catalog import is_unchanged
 from babysit.checkpoints.clone import remove
 from babysit.checkpoints.find import describe
 from babysit.checkpoints.stage import stage
+from babysit.frozen import replace
 from babysit.model.checkpoint import USABLE, Checkpoint
 from babysit.model.errors import Refusal
 from babysit.model.plan import Plan, Rollback

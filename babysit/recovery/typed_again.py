@@ -4,9 +4,9 @@ A script with a resume flag runs as it is typed. One without has no way to ask, 
 """
 
 import shutil
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from babysit.frozen import replace
 from babysit.launch.infer import infer
 from babysit.model.config import RunConfig
 from babysit.model.job import Launch

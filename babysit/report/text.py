@@ -1,9 +1,9 @@
 """The text report, sized for a context window: one line when all is well, and never more than a screenful."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
+from babysit.frozen import replace
 from babysit.model.finding import Finding
 from babysit.model.log import Evidence, Frame
 from babysit.model.plan import ON_END, Action

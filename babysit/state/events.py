@@ -4,10 +4,10 @@ import json
 import os
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from babysit.codec import decode, encode
+from babysit.frozen import replace
 from babysit.model.record import Event
 from babysit.state.files import MISSHAPEN, STATE_VERSION
 

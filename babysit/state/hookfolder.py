@@ -6,10 +6,10 @@ import py_compile
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from babysit.codec import decode, keyed_fields
+from babysit.frozen import replace
 from babysit.model.collectives import Position
 from babysit.model.hook import HookSettings, Process, StartedCommand
 from babysit.model.job import Launch

@@ -7,9 +7,9 @@ import hashlib
 import os
 import tempfile
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
+from babysit.frozen import replace
 from babysit.model.job import Handle
 from babysit.model.record import RunRecord
 from babysit.state.files import write_atomically

@@ -6,11 +6,11 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from babysit.codec import ShapeError, UnknownKey, decode, encode
+from babysit.frozen import replace
 from babysit.model.errors import BabysitError
 from babysit.model.plan import ON_END
 from babysit.model.record import RunRecord

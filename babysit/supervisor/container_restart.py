@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 
 from babysit.clock import Stopwatch
+from babysit.frozen import replace
 from babysit.jobs.identity import is_supervised, visibility
 from babysit.jobs.local.elsewhere import Life, began_elsewhere, look_from_afar
 from babysit.model.job import Handle, Silence

@@ -4,7 +4,6 @@ import os
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -15,6 +14,7 @@ from babysit.config.project import Project, load_project
 from babysit.discovery.runs import Discovery, Target
 from babysit.discovery.scope import Scope
 from babysit.engine.validate import validate
+from babysit.frozen import replace
 from babysit.jobs.registry import make_backends
 from babysit.logs.files.find import modified
 from babysit.model.errors import BabysitError, NoRunError, suggest
@@ -22,7 +22,7 @@ from babysit.model.report import Report, RunReport
 from babysit.observe.look import MACHINE_INTERVAL_S, Observer
 from babysit.observe.patterns import patterns_for
 from babysit.probes.mounts import DeadMount, MountGuard, dead_mounts
-from babysit.probes.timeout import sharing_probes
+from babysit.probes.timeout import reusing_threads, sharing_probes
 from babysit.recovery.case import Case
 from babysit.report.phrases import describe_hook
 from babysit.report.redact import known_secrets
@@ -285,10 +285,11 @@ class Monitor:
             )
 
     def _turns(self, watchers: Sequence[Watcher]) -> list[RunReport]:
-        entries = {watcher: self._turn(watcher) for watcher in watchers}
-        if waiting := [watcher for watcher in watchers if watcher.observer.awaits_window and not watcher.cut_off]:
-            time.sleep(WINDOW_S)
-            entries |= {watcher: self._turn(watcher) for watcher in waiting}
+        with reusing_threads():
+            entries = {watcher: self._turn(watcher) for watcher in watchers}
+            if waiting := [watcher for watcher in watchers if watcher.observer.awaits_window and not watcher.cut_off]:
+                time.sleep(WINDOW_S)
+                entries |= {watcher: self._turn(watcher) for watcher in waiting}
         return list(entries.values())
 
     def _turn(self, watcher: Watcher) -> RunReport:

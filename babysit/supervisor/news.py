@@ -1,10 +1,10 @@
 """What has happened to one run that `wait` has not reported yet."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from babysit.codec import ShapeError, decode, encode
-from babysit.frozen import frozen
+from babysit.frozen import frozen, replace
 from babysit.model.finding import SEVERITY_ORDER, Finding, Severity
 from babysit.model.plan import Action
 from babysit.model.record import Event

@@ -6,7 +6,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -15,7 +15,7 @@ from typing import BinaryIO, Literal
 from babysit.config.project import Project
 from babysit.discovery.runs import config_for
 from babysit.engine.judge import judge
-from babysit.frozen import frozen
+from babysit.frozen import frozen, replace
 from babysit.logs.read.decoding import BLOCK, blocks_of, log_encoding, open_log
 from babysit.logs.read.reader import LogReader
 from babysit.model.errors import BabysitError

@@ -5,12 +5,12 @@ import re
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from itertools import chain, count
 from pathlib import Path
 from typing import Literal
 
 from babysit.discovery.runs import Target
+from babysit.frozen import replace
 from babysit.jobs.backend import Search
 from babysit.jobs.identity import as_supervisor, is_supervised, is_this_process
 from babysit.jobs.local.writers import foreign_writer

@@ -1,11 +1,11 @@
 """Sleeps until something happens that the caller has not been told of."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import get_args
 
 from babysit.clock import Clock, Stopwatch
 from babysit.discovery.scope import Scope
+from babysit.frozen import replace
 from babysit.jobs.identity import is_supervised
 from babysit.logs.files.find import modified
 from babysit.model.errors import NoRunError

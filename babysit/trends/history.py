@@ -1,8 +1,8 @@
 """What is carried from one look at a run to the next, and the trends that it gives."""
 
-from dataclasses import field, replace
+from dataclasses import field
 
-from babysit.frozen import frozen
+from babysit.frozen import frozen, replace
 from babysit.model.snapshot import Run
 from babysit.model.trend import Trends
 from babysit.probes.clock import slept_since_boot

@@ -5,6 +5,7 @@ import re
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import filterfalse
 
 from babysit.config.frameworks import known
 
@@ -18,11 +19,11 @@ def last_words(logs: Iterable[str]) -> dict[str, int]:
     """Digests of each log's last line of its own, and of how much a tracker last said that it had uploaded."""
     words: dict[str, int] = {}
     for log in logs:
-        for line in _tail(log):
-            if not _is_heartbeat(line):
-                words[log] = zlib.crc32(line)
-            elif amount := re.search(_UPLOADED, line):
-                words[f"{log} uploaded"] = zlib.crc32(amount[1])
+        own, heartbeats = _sorted_tail(log)
+        if own:
+            words[log] = zlib.crc32(own[-1])
+        if amounts := [amount for line in heartbeats if (amount := re.search(_UPLOADED, line))]:
+            words[f"{log} uploaded"] = zlib.crc32(amounts[-1][1])
     return words
 
 
@@ -30,7 +31,7 @@ def account_of_work(logs: Iterable[str], *, evaluating: bool) -> int | None:
     """A digest of the last lines that tell of work, as an evaluation's do. A heartbeat only repeats its words."""
     accounts = []
     for log in logs:
-        lines = [line for line in _tail(log) if not _is_heartbeat(line)]
+        lines, _ = _sorted_tail(log)
         if lines and not re.search(_OF_WAITING, last := lines[-1]):
             repeated = _wording(last) in map(_wording, lines[:-1])
             accounts += [last] if evaluating or not repeated or re.search(_OF_WORK, last) else []
@@ -44,6 +45,15 @@ def _wording(line: bytes) -> list[bytes]:
 def ends_in_heartbeat(log: str) -> bool:
     """Whether a log's last line is one that a tracker prints for as long as the process lives."""
     return any(map(_is_heartbeat, _tail(log)[-1:]))
+
+
+def _sorted_tail(log: str) -> tuple[list[bytes], list[bytes]]:
+    """The job's own last lines, and a tracker's. Most logs have none of a tracker's, which one search shows."""
+    lines, facts = _tail(log), known().log
+    whole = b"\n".join(lines)
+    if not any(word.encode() in whole for word in (*facts.tags, *facts.heartbeats)):
+        return lines, []
+    return list(filterfalse(_is_heartbeat, lines)), list(filter(_is_heartbeat, lines))
 
 
 def _is_heartbeat(line: bytes) -> bool:

@@ -1,10 +1,9 @@
 """How fast a run goes, by the log's own clock where it has one and by babysit's where it has not."""
 
-from dataclasses import replace
 from itertools import pairwise
 from typing import Literal
 
-from babysit.frozen import frozen
+from babysit.frozen import frozen, replace
 from babysit.model.snapshot import Run
 
 Unit = Literal["step", "epoch", "trial"]

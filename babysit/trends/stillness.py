@@ -1,9 +1,9 @@
 """Whether a job that has stopped advancing is doing anything at all."""
 
 import time
-from dataclasses import field, replace
+from dataclasses import field
 
-from babysit.frozen import added_later, frozen
+from babysit.frozen import added_later, frozen, replace
 from babysit.logs.files.find import modified
 from babysit.model.machine import Activity
 from babysit.model.snapshot import Run

@@ -5,9 +5,9 @@ import re
 import time
 import zlib
 from collections import Counter
-from dataclasses import field, replace
+from dataclasses import field
 
-from babysit.frozen import added_later, frozen
+from babysit.frozen import added_later, frozen, replace
 from babysit.model.log import Frame
 from babysit.model.snapshot import Run
 from babysit.probes.stacks import Stack, StacksUnavailable, source_lines, take_stacks

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import replace
 
+from babysit.frozen import replace
 from babysit.model.errors import BabysitError
 from babysit.model.plan import Action
 from babysit.model.units import Seconds

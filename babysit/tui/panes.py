@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 from os.path import basename
 from typing import ClassVar
 
@@ -14,6 +13,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import VerticalScroll
 from textual.widgets import Static
 
+from babysit.frozen import replace
 from babysit.model.finding import Finding
 from babysit.model.machine import Machine
 from babysit.model.report import RunReport

@@ -5,12 +5,12 @@ import io
 import math
 import struct
 import zipfile
-from dataclasses import replace
 from typing import Any
 
 from babysit.checkpoints.formats import tree
 from babysit.checkpoints.formats.floats import has_nonfinite
 from babysit.checkpoints.formats.pickles import Blob, Float, PickledCall
+from babysit.frozen import replace
 from babysit.model.checkpoint import NONFINITE, Contents
 
 _DTYPES = {"f2": "F16", "f4": "F32", "f8": "F64"}

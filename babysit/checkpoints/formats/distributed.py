@@ -1,12 +1,13 @@
 """A `torch.distributed.checkpoint` folder: shards of `torch.save` archives back to back, and a pickled index."""
 
 import zipfile
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from babysit.checkpoints.formats import torchfile, tree
 from babysit.checkpoints.formats.pickles import TooLarge
 from babysit.checkpoints.formats.window import open_window
+from babysit.frozen import replace
 from babysit.model.checkpoint import NONFINITE, Contents
 
 INDEX = ".metadata"

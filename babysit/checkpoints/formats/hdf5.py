@@ -2,11 +2,12 @@
 
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import IO
 
 from babysit.checkpoints.formats.floats import has_nonfinite
 from babysit.checkpoints.formats.tree import is_learned, is_weight
+from babysit.frozen import replace
 from babysit.model.checkpoint import NONFINITE, Contents
 
 MAGIC = b"\x89HDF\r\n\x1a\n"

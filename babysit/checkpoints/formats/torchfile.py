@@ -6,7 +6,7 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from babysit.checkpoints.formats.arrays import with_pickled_weights
 from babysit.checkpoints.formats.floats import has_nonfinite
 from babysit.checkpoints.formats.pickles import Blob, Float, Int, PickledCall, Storage, TooLarge, read_pickle
 from babysit.checkpoints.formats.window import data_offset
+from babysit.frozen import replace
 from babysit.model.checkpoint import NONFINITE, Contents
 
 _DTYPES = {"HalfStorage": "F16", "BFloat16Storage": "BF16", "FloatStorage": "F32", "DoubleStorage": "F64"}

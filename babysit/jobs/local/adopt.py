@@ -5,12 +5,12 @@ import re
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import psutil
 
+from babysit.frozen import replace
 from babysit.jobs.backend import Search
 from babysit.jobs.identity import (
     LAUNCH_VARIABLE,

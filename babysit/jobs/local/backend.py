@@ -8,14 +8,13 @@ import sys
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 import psutil
 
 from babysit.clock import Clock
 from babysit.codec import decode, encode
-from babysit.frozen import frozen
+from babysit.frozen import frozen, replace
 from babysit.jobs.backend import Force, Search, launch_marker
 from babysit.jobs.identity import LAUNCH_VARIABLE, identify, is_running, started_at, this_host, visibility, was_forked
 from babysit.jobs.local import containers

@@ -5,10 +5,9 @@ import re
 import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
-from babysit.frozen import frozen
+from babysit.frozen import frozen, replace
 from babysit.model.job import Container, Job, Launch
 
 _ENGINES = ("docker", "podman", "nerdctl")

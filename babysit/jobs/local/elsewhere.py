@@ -4,12 +4,12 @@ import hashlib
 import json
 import time
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 import psutil
 
+from babysit.frozen import replace
 from babysit.jobs.identity import supervisor_stem, this_host, visibility
 from babysit.model.job import Handle, Silence
 from babysit.model.units import format_duration

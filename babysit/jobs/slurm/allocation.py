@@ -4,12 +4,12 @@ import os
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 import psutil
 
 from babysit.clock import Clock
+from babysit.frozen import replace
 from babysit.jobs.backend import Force, Search
 from babysit.jobs.identity import is_running
 from babysit.jobs.local.backend import LocalBackend

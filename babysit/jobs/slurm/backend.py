@@ -4,10 +4,10 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from babysit.clock import Clock
+from babysit.frozen import replace
 from babysit.jobs.backend import Force, Search
 from babysit.jobs.slurm import logs
 from babysit.jobs.slurm.commands import slurm

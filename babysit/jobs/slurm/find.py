@@ -3,9 +3,9 @@
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 
+from babysit.frozen import replace
 from babysit.jobs.backend import Search
 from babysit.jobs.slurm.logs import log_patterns, resolve
 from babysit.jobs.slurm.output import ENDED

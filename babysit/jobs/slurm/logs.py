@@ -6,8 +6,8 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 
+from babysit.frozen import replace
 from babysit.jobs.backend import append_marker
 from babysit.launch.shell.training import ParsedLaunch, parse_launch
 from babysit.launch.shell.values import UNKNOWN

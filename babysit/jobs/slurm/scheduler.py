@@ -3,12 +3,12 @@
 import os
 import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 from babysit.clock import Clock
+from babysit.frozen import replace
 from babysit.jobs.backend import Backend, Force, Scheduler, Search
 from babysit.jobs.slurm.sbatch import is_sbatch, parse_sbatch
 from babysit.model.config import Config

@@ -1,8 +1,8 @@
 """Changes one setting of a command, in the script's own syntax and wherever its value lives."""
 
-from dataclasses import replace
 from pathlib import Path
 
+from babysit.frozen import replace
 from babysit.launch.script import hydra
 from babysit.launch.script.arguments import Given, is_flag, with_value
 from babysit.launch.script.configfiles import edit_copy, number_text

@@ -3,10 +3,10 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path, PurePath
 
+from babysit.frozen import replace
 from babysit.launch.rewrite.assign import Value, assign, unset
 from babysit.launch.rewrite.shell_script import rewrap
 from babysit.launch.script.arguments import is_flag, with_value

@@ -3,9 +3,9 @@
 import os
 import shlex
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
+from babysit.frozen import replace
 from babysit.launch.rewrite.keep_checkpoints import sparing
 from babysit.launch.rewrite.shell_words import CannotEdit, appending, standing_in_for, with_words
 from babysit.launch.shell.training import ParsedLaunch, ScriptCall

@@ -3,10 +3,11 @@
 import ast
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 
 from babysit.config.frameworks import known
+from babysit.frozen import replace
 from babysit.launch.script.invocation import Invocation, Setting
 from babysit.launch.script.source import Function, Source, initialisers, last_name, parameters, receiver
 

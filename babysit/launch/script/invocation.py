@@ -6,11 +6,12 @@ import os
 import re
 import shutil
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from babysit.config.frameworks import known
+from babysit.frozen import replace
 from babysit.launch.command.parse import Command, parse_command
 from babysit.launch.script import hydra
 from babysit.launch.script.arguments import Arguments, Given, key_of

@@ -3,10 +3,10 @@
 import ast
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from functools import cache
 
 from babysit.config.frameworks import known
+from babysit.frozen import replace
 from babysit.launch.script.configfiles import read_values
 from babysit.launch.script.flow import Flow, reads_of
 from babysit.launch.script.frameworks import parses_dataclasses

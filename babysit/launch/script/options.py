@@ -2,10 +2,9 @@
 
 import ast
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Literal
 
-from babysit.frozen import frozen
+from babysit.frozen import frozen, replace
 from babysit.launch.script.source import Function, Source, argument, command_decorator, last_name, receiver
 
 Takes = Literal["nothing", "one", "optional", "many", "rest"]

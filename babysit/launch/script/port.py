@@ -1,8 +1,8 @@
 """Finds and changes the port on which a distributed job's processes meet."""
 
 import re
-from dataclasses import replace
 
+from babysit.frozen import replace
 from babysit.launch.script.arguments import Arguments, Given, with_value
 from babysit.launch.script.invocation import Invocation, Setting
 from babysit.model.job import Launch

@@ -5,9 +5,9 @@ import os
 import re
 import shlex
 from contextlib import suppress
-from dataclasses import replace
 
 from babysit.config.frameworks import known
+from babysit.frozen import replace
 from babysit.launch.script.conditions import guards, holds
 from babysit.launch.script.flow import Flow, Form, Use, reads_of
 from babysit.launch.script.frameworks import parses_dataclasses, trainer_lines

@@ -5,10 +5,10 @@ import glob
 import os
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from babysit.config.frameworks import known
+from babysit.frozen import replace
 from babysit.launch.script.frameworks import arguments_of, logged_trainer, trainer_lines
 from babysit.launch.script.invocation import Invocation, Setting
 from babysit.launch.script.pathpatterns import absolute, path_patterns

@@ -3,9 +3,9 @@
 import ast
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 from babysit.config.frameworks import any_found, known
+from babysit.frozen import replace
 from babysit.launch.script.frameworks import calls_of
 from babysit.launch.script.options import Option, help_of, subcommand_of
 from babysit.launch.script.source import Source, argument, defaults, initialisers, last_name, parameters, receiver

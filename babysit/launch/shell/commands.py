@@ -4,10 +4,10 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from babysit.frozen import frozen
+from babysit.frozen import frozen, replace
 from babysit.launch.shell.values import UNKNOWN, ShellScope, Value, plain, stand_in, text_of
 from babysit.launch.shell.words import ShellSyntaxError, Token, tokenize
 

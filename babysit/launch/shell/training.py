@@ -3,11 +3,10 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from babysit.config.frameworks import known
-from babysit.frozen import frozen
+from babysit.frozen import frozen, replace
 from babysit.launch.command.parse import runs_python
 from babysit.launch.shell.commands import ShellCommand, read_script
 from babysit.launch.shell.values import UNKNOWN

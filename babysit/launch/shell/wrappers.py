@@ -3,10 +3,9 @@
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
-from babysit.frozen import frozen
+from babysit.frozen import frozen, replace
 from babysit.launch.command.parse import SHELL, is_wrapper, next_program, runs_python
 from babysit.launch.shell.commands import ShellCommand, commands_of, read_script
 from babysit.launch.shell.values import UNKNOWN

@@ -1,9 +1,9 @@
 """One attempt while it is being read."""
 
 import re
-from dataclasses import field, replace
+from dataclasses import field
 
-from babysit.frozen import mutable
+from babysit.frozen import mutable, replace
 from babysit.logs.attempts.caught import is_actor
 from babysit.logs.attempts.deaths import Death
 from babysit.logs.attempts.pace import LoggedPace

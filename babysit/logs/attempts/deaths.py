@@ -5,9 +5,9 @@ the last steps often stand below the error that ended them.
 """
 
 import re
-from dataclasses import field, replace
+from dataclasses import field
 
-from babysit.frozen import mutable
+from babysit.frozen import mutable, replace
 from babysit.logs.line.prefixes import seconds_of
 from babysit.model.log import Traceback
 

@@ -1,10 +1,10 @@
 """Parses one file's lines, in order, and splits them into attempts."""
 
 import re
-from dataclasses import field, replace
+from dataclasses import field
 
 from babysit.config.frameworks import known
-from babysit.frozen import mutable
+from babysit.frozen import mutable, replace
 from babysit.logs.attempts.attempt import AttemptState
 from babysit.logs.attempts.caught import is_actor
 from babysit.logs.attempts.deaths import OF_A_MISHAP, by_abort, by_exception, by_launcher, by_scheduler

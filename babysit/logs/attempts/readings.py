@@ -1,10 +1,10 @@
 """The series of one attempt: which printed values are new readings, and which series is the loss."""
 
 import math
-from dataclasses import field, replace
+from dataclasses import field
 from typing import NamedTuple
 
-from babysit.frozen import mutable
+from babysit.frozen import mutable, replace
 from babysit.logs.attempts.series import SeriesBuilder
 from babysit.logs.line.fields import (
     ONE_OF_SEVERAL,

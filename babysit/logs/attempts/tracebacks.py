@@ -1,9 +1,9 @@
 """Collects Python tracebacks: plain or drawn by rich, chained, and interleaved between ranks."""
 
 import re
-from dataclasses import field, replace
+from dataclasses import field
 
-from babysit.frozen import mutable
+from babysit.frozen import mutable, replace
 from babysit.logs.attempts.caught import Caught
 from babysit.logs.line.prefixes import Prefix
 from babysit.model.log import CHAINED, Evidence, Frame, Traceback

@@ -3,9 +3,9 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
+from babysit.frozen import replace
 from babysit.logs.attempts.attempt import AttemptState
 from babysit.logs.attempts.progress import BarFrame, Count
 from babysit.logs.attempts.readings import Moment

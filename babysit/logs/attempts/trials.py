@@ -1,9 +1,9 @@
 """The trials of a sweep, from the lines that the framework files give for the marker `trial`."""
 
-from dataclasses import field, replace
+from dataclasses import field
 from typing import Literal
 
-from babysit.frozen import mutable
+from babysit.frozen import mutable, replace
 from babysit.logs.attempts.attempt import AttemptState
 from babysit.logs.line.prefixes import seconds_of
 from babysit.model.framework import TRIAL_EVENTS

@@ -2,11 +2,10 @@
 
 import re
 import zlib
-from dataclasses import replace
 from typing import NamedTuple
 
 from babysit.config.frameworks import any_found, known
-from babysit.frozen import frozen
+from babysit.frozen import frozen, replace
 from babysit.logs.line.bars import Bar, find_bar
 from babysit.logs.line.counters import Counter, find_counters
 from babysit.logs.line.fields import (

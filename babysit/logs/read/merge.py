@@ -1,8 +1,8 @@
 """Joins the files of one run, such as standard output and standard error, into one digest."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
+from babysit.frozen import replace
 from babysit.logs.attempts.attempt import STRAGGLERS
 from babysit.logs.line.literals import letters_of
 from babysit.model.log import Attempt, Digest, Evidence, Hit, Progress, Traceback

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
+from babysit.frozen import replace
 from babysit.model.machine import Gpu
 
 _AMD = "0x1002"

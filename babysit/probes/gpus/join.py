@@ -3,10 +3,10 @@
 import os
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 import psutil
 
+from babysit.frozen import replace
 from babysit.model.machine import Gpu
 
 _UNOWNED_MEMORY_PERCENT = 5  # the driver keeps a little for itself

@@ -3,14 +3,13 @@
 import os
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from babysit.checkpoints.catalog import examined
 from babysit.checkpoints.find import describe
 from babysit.checkpoints.keep import kept_companions, kept_copies
 from babysit.checkpoints.parts import companions_of
-from babysit.frozen import frozen
+from babysit.frozen import frozen, replace
 from babysit.launch.describe import how_to_start_over, how_to_state_resume
 from babysit.launch.shell.training import require_identified
 from babysit.model.checkpoint import DAMAGED, USABLE, Checkpoint

@@ -2,13 +2,13 @@
 
 import math
 import os
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from babysit.checkpoints.find import run_folder_of
 from babysit.engine.expressions import evaluate, render
 from babysit.filenames import relative_if_inside
+from babysit.frozen import replace
 from babysit.launch.rewrite.relaunch import rewrite
 from babysit.launch.shell.training import parse_launch
 from babysit.model.errors import Refusal

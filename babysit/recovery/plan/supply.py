@@ -1,9 +1,9 @@
 """Settles what the hook supplies to a relaunch, in place of flags, and tells the hook."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 from babysit.filenames import relative_if_inside
+from babysit.frozen import replace
 from babysit.model.errors import Refusal
 from babysit.model.hook import HookSettings
 from babysit.model.job import Launch

@@ -1,10 +1,10 @@
 """Finds another copy of a job. Somebody may have started it again by hand, perhaps into another log."""
 
 import os
-from dataclasses import replace
 from pathlib import Path
 
 from babysit.discovery.runs import is_job_of
+from babysit.frozen import replace
 from babysit.jobs.backend import Search
 from babysit.jobs.local.writers import foreign_writer
 from babysit.jobs.registry import scheduler_of

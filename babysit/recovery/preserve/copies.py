@@ -5,11 +5,11 @@ import os
 import shutil
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from babysit.checkpoints.clone import can_share_blocks, clone, remove
 from babysit.filenames import relative_if_inside
+from babysit.frozen import replace
 from babysit.model.errors import Refusal
 from babysit.model.plan import Plan
 from babysit.model.units import format_size

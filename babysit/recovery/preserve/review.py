@@ -4,11 +4,11 @@ import os
 import shutil
 import time
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 from babysit.checkpoints.find import describe
+from babysit.frozen import replace
 from babysit.model.units import format_size
 from babysit.recovery import incidents
 from babysit.recovery.case import Case

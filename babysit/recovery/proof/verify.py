@@ -1,9 +1,10 @@
 """Decides whether a repair has been seen to work. Pure."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from babysit.frozen import replace
 from babysit.model.checkpoint import USABLE, Checkpoint
 from babysit.model.finding import Verdict
 from babysit.model.log import Series

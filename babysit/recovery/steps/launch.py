@@ -1,9 +1,8 @@
 """`launch`: puts the checkpoint in place and starts the job."""
 
-from dataclasses import replace
 from typing import Literal
 
-from babysit.frozen import frozen
+from babysit.frozen import frozen, replace
 from babysit.jobs.registry import scheduler_of
 from babysit.launch.infer import infer
 from babysit.model.errors import Refusal

@@ -1,9 +1,8 @@
 """`notify`: sends a notification."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from babysit.frozen import frozen
+from babysit.frozen import frozen, replace
 from babysit.model.record import Journal
 from babysit.recovery.case import Case
 from babysit.recovery.step import StepKind

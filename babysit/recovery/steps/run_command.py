@@ -1,10 +1,9 @@
 """`run_command`: runs a command once, in the project, without a shell."""
 
 import os
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from babysit.frozen import frozen
+from babysit.frozen import frozen, replace
 from babysit.jobs.registry import on_this_host
 from babysit.model.job import Launch
 from babysit.model.record import Journal

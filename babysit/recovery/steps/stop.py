@@ -1,10 +1,9 @@
 """`stop`: ends every process of the job."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from babysit.frozen import added_later, frozen
+from babysit.frozen import added_later, frozen, replace
 from babysit.model.record import Journal
 from babysit.model.units import Seconds
 from babysit.observe.look import UNCAUGHT

@@ -1,9 +1,8 @@
 """`verify`: waits for the proof that the repair worked."""
 
 import os
-from dataclasses import replace
 
-from babysit.frozen import frozen
+from babysit.frozen import frozen, replace
 from babysit.jobs.registry import scheduler_of
 from babysit.model.plan import variables_in
 from babysit.model.record import Journal
