@@ -20,7 +20,7 @@ from .snapshots import CannotCopy, Snapshots, WeightSnapshot, buffers_are_finite
 from .step_checks import GradientProbe, WeightCheck
 from .tensors import is_capturing, unobserved
 
-_SHARE_OF_TIME, _QUICK_SHARE_OF_TIME = 0.004, 0.001
+_SHARE_OF_TIME, _QUICK_SHARE_OF_TIME = 0.004, 0.0005
 _SPARE_S = 0.03  # that snapshots may take beyond their share, which covers the start of a small job
 _FEWEST_STEPS, _MOST_STEPS = 4, 5000  # between snapshots
 _MOST_UNPROBED = 0.1  # of the steps before the last snapshot

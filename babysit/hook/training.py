@@ -323,7 +323,8 @@ class Training:
         if suspect:
             self._due_if_suspect = max(self._due_if_suspect, began - _SPARE_S / _SHARE_OF_TIME) + rest_s
         else:
-            self._due = began + max(rest_s * (2 if self.is_quick else 1), _LOOK_INTERVAL_S)
+            self._due = began + max(rest_s * (4 if self.is_quick else 1), _LOOK_INTERVAL_S)
+            self.record.unhurried = self.is_quick
         if self._weights.bad and not was_bad:
             self.record.write()  # before the script prints its NaN, which would else pass for a skipped step
 
