@@ -46,7 +46,7 @@ def hide_from_compiler(dynamo: Any) -> None:
         guard.call = dynamo.disable(guard.call)
     for function in (_before_step, _after_step, _optimizer_freed, torch.autograd.backward, guard.wrapped(len, print)):
         frames.skip_code(function.__code__)
-    for function in (_timed(next), _Closure.__call__, _Closure.__getattr__, _Closure.__init__):
+    for function in (_timed(next), _Closure.__call__, _Closure.__getattr__, _Closure.__init__, _Closure.pass_on):
         frames.skip_code(function.__code__)
 
 
@@ -105,7 +105,10 @@ def _before_step(optimizer: Any, args: Any, kwargs: Any) -> tuple[Any, Any] | No
     has_gradients = closure is None or not callable(closure) or isinstance(closure, torch.nn.Module)
     if id(optimizer) != routine.unprobed:
         guard.call(_begin_step, optimizer, has_gradients)
-    if has_gradients or type(closure) is _Closure:
+    if has_gradients:
+        return None
+    if type(closure) is _Closure:
+        closure.pass_on(optimizer)
         return None
     closure = _Closure(closure, optimizer)
     return ((args[0], closure, *args[2:]), kwargs) if len(args) > 1 else (args, {**kwargs, "closure": closure})
@@ -120,12 +123,18 @@ class _Closure:
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "__wrapped__"), name)
 
+    def pass_on(self, optimizer: Any) -> None:
+        """Where one optimizer wraps another, it is the inner one's step that is watched."""
+        self._optimizer = None if self._optimizer is None else optimizer
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         result = self.__wrapped__(*args, **kwargs)
         if not guard.is_traced():
             optimizer, self._optimizer = self._optimizer, None  # some optimizers call it many times
-            if optimizer is not None and id(optimizer) != routine.unprobed:
-                guard.call(_begin_step, optimizer, True)
+            if optimizer is not None:
+                routine.stepping = True  # the closure may have stepped another optimizer
+                if id(optimizer) != routine.unprobed:
+                    guard.call(_begin_step, optimizer, True)
         return result
 
 

@@ -95,11 +95,12 @@ class Rescuer:
             self._rates = [(group, group["lr"], group["lr"] * self.history.lr_scale) for group in _rated(optimizer)]
             for group, _, scaled in self._rates:
                 group["lr"] = scaled
-        if self._on and has_gradients and not is_capturing():
+        if self._on and not is_capturing():
             self._done, self._suspect, self._just_before = self._training.steps, False, None
             if id(optimizer) not in self._active:
                 self._meet(optimizer)
-            self._prepare(optimizer)
+            if has_gradients:
+                self._prepare(optimizer)
 
     def after_step(self, optimizer: Any) -> bool:
         """Returns whether the weights were put back."""

@@ -39,11 +39,12 @@ def test_bad_batches_cost_themselves_and_leave_the_rate_alone(tmp_path):
     exact = ["bad_batch", "bad_batch_in_a_closure", "bad_gradient_of_a_finite_loss", "two_optimizers"]
     exact += ["large_bad_batch", "quick_bad_batch", "quick_bad_batch_in_a_closure"]
     exact += ["large_bad_batch_in_a_closure", "bad_batch_before_an_idle_closure", "large_wrapped_optimizer"]
+    exact += ["closure_that_is_passed_on", "large_closure_that_steps_another_optimizer"]
     others = ["bad_first_batch", "bad_shard", "bad_batch_each_epoch", "bad_batch_seen_late", "outlier"]
     others += ["quick_bad_gradient_of_a_finite_loss"]
     jobs, log = run_all(tmp_path, "without_batch_50", *exact, *others, "ddp_bad_batch")
     for name in exact:
-        assert jobs[name].weights == jobs["without_batch_50"].weights, name
+        assert (jobs[name].weights, len(dropped(jobs[name]))) == (jobs["without_batch_50"].weights, 1), name
     for name, job in jobs.items():  # the loss is taken with BatchNorm's statistics
         assert (job.loss < 0.1, job.hook.lr_scale, job.hook.weights_finite) == (True, 1, True), (name, job.hook.rescues)
     assert (

@@ -84,12 +84,12 @@ def bad_from_50_on():
     return Job().train(range(50, STEPS + 1))
 
 
-def bad_batch_in_a_closure(mend=lambda job: None):
-    job = Job()
+def bad_batch_in_a_closure(then=lambda job: None, kind=torch.optim.Adam):
+    job = Job(kind)
 
     def closure():
         job.backward(step, math.nan if step == 50 else None)
-        mend(job)
+        then(job)
 
     for step in range(1, STEPS + 1):  # noqa: B007
         job.optimizer.step(closure)
@@ -127,8 +127,12 @@ class Wrapper(torch.optim.Optimizer):
         self.inner = torch.optim.Adam(parameters, lr)
         super().__init__(self.inner.param_groups, self.inner.defaults)
 
-    def step(self):
-        self.inner.step()
+    def step(self, closure=None):
+        self.inner.step(closure)
+
+
+def closure_that_is_passed_on():
+    return bad_batch_in_a_closure(kind=Wrapper)
 
 
 def own_optimizer_without_batch_50():
@@ -166,6 +170,11 @@ def large_bad_batch():
 
 def large_bad_batch_in_a_closure():
     return as_if_large(bad_batch_in_a_closure)
+
+
+def large_closure_that_steps_another_optimizer():
+    other = torch.optim.SGD([nn.Parameter(torch.ones(1))])
+    return as_if_large(lambda: bad_batch_in_a_closure(lambda job: other.step()), may_copy=True)
 
 
 def large_closure_that_mends():
