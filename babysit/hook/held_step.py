@@ -13,6 +13,7 @@ from typing import Any
 
 from . import agreement
 from .snapshots import trained_by
+from .step_checks import with_spoilt_momentum
 from .tensors import PendingValues, Tensor, norms, readable, torch
 
 _IMMUTABLE = (int, float, str, type(None), torch.dtype, torch.device)
@@ -59,7 +60,7 @@ def _may_try(optimizer: Any) -> bool:
 
 
 def _is_sure_to_spoil(optimizer: Any, spoilt: set[int]) -> bool:
-    """Whether a step does nothing without gradients, and makes finite weights NaN or infinite with them."""
+    """Whether a step does nothing without gradients, and spoils finite weights or their momentum with them."""
     samples = [
         (group, min(group["params"], key=lambda value: (id(value) not in spoilt, value.numel())))
         for group in optimizer.param_groups
@@ -74,12 +75,13 @@ def _is_sure_to_spoil(optimizer: Any, spoilt: set[int]) -> bool:
     except Exception:  # it needs more than was copied
         return False
     before = [value for _, value in samples]
-    worse = any(old.isfinite().all() and not new.isfinite().all() for old, new in zip(before, stepped))
-    return worse and all(map(torch.equal, before, idle))
+    after = _samples_in(stepped)
+    worse = any(old.isfinite().all() and not new.isfinite().all() for old, new in zip(before, after))
+    return (worse or bool(with_spoilt_momentum(stepped))) and all(map(torch.equal, before, _samples_in(idle)))
 
 
-def _try_step(optimizer: Any, samples: list[tuple[Any, Any]], *, gradients: bool) -> list[Any]:
-    """The sampled parameters as a step would leave them. Nothing of the job's is within the step's reach."""
+def _try_step(optimizer: Any, samples: list[tuple[Any, Any]], *, gradients: bool) -> Any:
+    """A copy of the optimizer, with the sampled parameters, after a step. Nothing of the job's is within its reach."""
     trial = object.__new__(type(optimizer))
     state: dict[Any, dict[str, Any]] = defaultdict(dict)
     groups = []
@@ -91,7 +93,11 @@ def _try_step(optimizer: Any, samples: list[tuple[Any, Any]], *, gradients: bool
     vars(trial).update(_unshared(vars(optimizer)), defaults=_unshared(optimizer.defaults))
     vars(trial).update(state=state, param_groups=groups)
     type(optimizer).step.__wrapped__(trial)
-    return [group["params"][0] for group in groups]
+    return trial
+
+
+def _samples_in(trial: Any) -> list[Any]:
+    return [group["params"][0] for group in trial.param_groups]
 
 
 def _unshared(values: dict[str, Any]) -> dict[str, Any]:

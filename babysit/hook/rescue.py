@@ -1,8 +1,8 @@
 """Puts good weights back when they go NaN, so that the script carries on with its next batch.
 
 Before each step it looks at one small gradient. If that is not finite, it copies the state, lets the step run, and
-undoes it if the weights were spoilt; a large model's step is held back instead. For trouble that built up, or is seen
-late, it has regular snapshots.
+undoes it if weights or momentum were spoilt; a large model's step is held back instead. For trouble that built up, or
+is seen late, it has regular snapshots.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from .loss_level import LossLevel
 from .models import Models
 from .rescue_history import RescueHistory
 from .snapshots import CannotCopy, Snapshots, WeightSnapshot, buffers_are_finite, trained_by
-from .step_checks import GradientProbe, WeightCheck
+from .step_checks import GradientProbe, WeightCheck, with_spoilt_momentum
 from .tensors import is_capturing, unobserved
 
 _SHARE_OF_TIME, _QUICK_SHARE_OF_TIME = 0.004, 0.0005
@@ -115,7 +115,7 @@ class Rescuer:
                 held.give_gradients_back()
             with unobserved():
                 bad = held.spoilt if held else self._check.look(trained_by(self._in_use()), loss_is_bad=True)[0]
-                suspect = self._rescue(optimizer, bad)
+                suspect = self._rescue(optimizer, bad or with_spoilt_momentum(optimizer))
             if held and not suspect:
                 held.take(optimizer)
             self._just_before = None

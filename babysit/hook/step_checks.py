@@ -101,6 +101,19 @@ class WeightCheck:
         return [key for key in worse if loss_is_bad or math.isnan(sizes[key])], norm
 
 
+def with_spoilt_momentum(optimizer: Any) -> list[int]:
+    """The ids of the owners of state that is not finite. A step by its sign, as Lion's, keeps the weights finite."""
+    held = [
+        (id(owner), data)
+        for owner, state in optimizer.state.items()
+        if isinstance(state, dict)
+        for data in map(readable, state.values())
+        if data is not None and data.dim()  # a lone number may be a mere statistic
+    ]
+    sizes = PendingValues(norms([data for _, data in held])).values()
+    return list({key: None for (key, data), size in zip(held, sizes) if _state(size, data)})
+
+
 def _state(norm: float, tensor: Any) -> int:
     if math.isinf(norm) and tensor.dtype is torch.float16:
         return int(math.isinf(tensor.max().item() - tensor.min().item()))

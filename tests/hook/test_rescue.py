@@ -74,6 +74,18 @@ def test_a_step_is_held_back_only_if_it_would_spoil_the_weights(tmp_path):
     assert jobs["large_own_optimizer_that_mends"].weights == alone["own_optimizer_that_mends"].weights
 
 
+def test_a_bad_batch_that_spoils_only_the_momentum_is_undone(tmp_path):
+    exact = ["signs", "large_signs"]
+    jobs, _ = run_all(tmp_path, "signs_without_batch_50", *exact, "signs_seen_late", "ddp_signs", "keras_lion")
+    for name in exact:
+        assert (jobs[name].weights, dropped(jobs[name])) == (jobs["signs_without_batch_50"].weights, [(50, 50)]), name
+    assert dropped(jobs["ddp_signs-0"]) == dropped(jobs["ddp_signs-1"]) == [(50, 50)]
+    assert jobs["ddp_signs-0"].weights == jobs["ddp_signs-1"].weights
+    assert [step for _, step in dropped(jobs["signs_seen_late"])] == [51]
+    assert dropped(jobs["keras_lion"]) == [(5, 5)]
+    assert {name for name, job in jobs.items() if not job.loss < 0.2} == set()
+
+
 def test_a_climb_is_undone_with_a_lower_rate_until_the_script_loads(tmp_path):
     climbs = ["rate_warms_up_too_far", "rate_too_high_from_the_start", "moving_average"]
     jobs, log = run_all(tmp_path, *climbs, "ddp_climb", "loads_afterwards", "as_if_only_loaded")

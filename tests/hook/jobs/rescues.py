@@ -8,6 +8,7 @@ import os
 import sys
 import traceback
 from pathlib import Path
+from types import SimpleNamespace
 
 import torch
 from torch import nn
@@ -122,6 +123,49 @@ class OwnSGD(torch.optim.Optimizer):
                 value.sub_(speed + self.mend * torch.randn_like(value) / group["steps"], alpha=group["lr"])
 
 
+class SignSGD(torch.optim.Optimizer):
+    """As under Lion, NaN in its momentum leaves the weights finite, and stops them for good."""
+
+    def __init__(self, parameters, lr):
+        super().__init__(parameters, {"lr": lr})
+
+    @torch.no_grad()
+    def step(self, closure=None):
+        for group in self.param_groups:
+            for value in (value for value in group["params"] if value.grad is not None):
+                speed = self.state[value].setdefault("speed", torch.zeros_like(value))
+                value.sub_(speed.lerp_(value.grad, 0.5).sign(), alpha=group["lr"])
+
+
+def signs_without_batch_50():
+    return Job(SignSGD).train(skip=[50])
+
+
+def signs():
+    return Job(SignSGD).train([50])
+
+
+def large_signs():
+    return as_if_large(signs)
+
+
+def signs_seen_late():
+    return bad_batch_seen_late(SignSGD)
+
+
+def keras_lion():
+    os.environ.update(KERAS_BACKEND="torch", KERAS_HOME=os.getcwd() + "/keras")
+    import keras
+
+    keras.utils.set_random_seed(0)
+    inputs, targets = map(torch.cat, zip(*map(batch, range(STEPS)), strict=True))
+    inputs[32 * 4] = math.nan
+    model = keras.Sequential([keras.Input((8,)), keras.layers.Dense(1)])
+    model.compile(keras.optimizers.Lion(0.02), "mse")
+    model.fit(inputs, targets, shuffle=False, verbose=0)
+    return SimpleNamespace(truth=lambda: {"loss": model.evaluate(*batch(0), verbose=0)})
+
+
 class Wrapper(torch.optim.Optimizer):
     def __init__(self, parameters, lr):
         self.inner = torch.optim.Adam(parameters, lr)
@@ -150,10 +194,10 @@ def bad_gradient_of_a_finite_loss():
     return job.train(first=51)
 
 
-def bad_batch_seen_late():
+def bad_batch_seen_late(kind=torch.optim.Adam):
     """As on a GPU, whose answers come a step later."""
     sys.modules["_babysit_hook.step_checks"].is_on_host = lambda tensor: False
-    return Job().train([50])
+    return Job(kind).train([50])
 
 
 def as_if_large(scenario, may_copy=False):
@@ -353,6 +397,7 @@ def run_together(group):
 DDP = nn.parallel.DistributedDataParallel
 RANKS = {
     "ddp_bad_batch": lambda rank: Job(wrap=DDP).train([50] * rank),
+    "ddp_signs": lambda rank: Job(SignSGD, wrap=DDP).train([50] * rank),
     "ddp_climb": lambda rank: rate_warms_up_too_far(DDP),
     "ranks_without_ddp": lambda rank: Job().train([50]),
 }
