@@ -123,7 +123,7 @@ def _fire_for(rule: Rule, run: Run, hit: Hit | None, names: dict[str, Any], subj
         evidence=_evidence(rule, hit, names),
         playbook=None if playbook == NO_PLAYBOOK else playbook,
         subject=subject,
-        from_error=hit is not None and rule.cause is not None,
+        from_error=rule.cause is not None and bool(hit or (rule.match and run.hook.uncaught)),
         grade=grade,
         unconfirmed=rule.grade is not None and grade in ("read", "inferred"),
         facts={name: value for name, value in facts.items() if isinstance(value, str | int | float | None)},

@@ -23,7 +23,7 @@ class Finding:
     evidence: tuple[Evidence, ...] = ()
     playbook: str | None = None
     subject: str | None = None  # which GPU, disk or file, for a rule with `each`
-    from_error: bool = False  # an error line that the job, while it lives, may yet recover from
+    from_error: bool = False  # in the log or seen by the hook; while the job lives, it may yet recover
     grade: Grade = added_later("read")
     unconfirmed: bool = added_later(False)  # its rule asks for a better grade before the job is touched
     facts: dict[str, Any] = field(default_factory=dict)  # the rule's groups and `let` values, for playbooks

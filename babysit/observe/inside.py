@@ -20,17 +20,22 @@ def read_hook(folder: HookFolder | None, launch: Launch | None, job: Job, *, wan
     if folder is None or launch is None:
         return Hook(outside="babysit did not launch it")
     processes = folder.processes()
-    hook = _together([_without_past_failure(process, job) for process in processes], job)
+    hook = _together(_without_past_failures(processes, job), job)
     hook = replace(hook, standoff=find_standoff(folder.positions(), launch.cwd))
     if not hook.trains:
         return replace(hook, outside=_why_outside(folder, launch, processes, wanted), turned_off=not wanted)
     return replace(hook, steps_before=folder.steps_before() if hook.model_restored or hook.unrestored else 0)
 
 
-def _without_past_failure(process: Process, job: Job) -> Process:
-    """A shell script that lives on after its Python has died may be about to try again."""
-    outlived = process.main and job.pids and job.live and process.pid not in job.pids
-    return replace(process, uncaught=None) if outlived else process
+def _without_past_failures(processes: list[Process], job: Job) -> list[Process]:
+    """A shell script or launcher that lives on after its Pythons have died may be about to try again."""
+    if not (job.live and job.pids):
+        return processes
+    others_wait = any(process.steps is not None and process.pid in job.pids for process in processes)
+    return [
+        process if process.pid in job.pids or (others_wait and not process.main) else replace(process, uncaught=None)
+        for process in processes
+    ]
 
 
 def _together(processes: list[Process], job: Job) -> Hook:
