@@ -42,7 +42,7 @@ def _joined(result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         _watcher = _Watcher()
         guard.wrap(torch.cuda.CUDAGraph, "capture_begin", _capture_began)
         atexit.register(guard.call, _watcher.at_exit)
-        _thread.start_new_thread(guard.call, (_watcher.keep_watching,))
+        record.start_thread(guard.call, _watcher.keep_watching)
     _watcher.join(group.rank(), group.size())
 
 
@@ -69,8 +69,6 @@ class _Watcher:
         self._withdraw()  # that of the same rank in the launcher's last round
 
     def keep_watching(self) -> None:
-        signals = sys.modules["_signal"]
-        signals.pthread_sigmask(signals.SIG_BLOCK, signals.valid_signals())  # they are meant for the job's threads
         steps, moved_at, next_stack_s, read = -1, time.monotonic(), 0.0, False
         while not self.record.off:
             time.sleep(_POLL_S)

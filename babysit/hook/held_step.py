@@ -40,11 +40,18 @@ def hold_back(optimizer: Any) -> HeldStep | None:
     if not _may_try(optimizer):
         return None
     gradients = [(value, value.grad) for value in trained_by([optimizer]) if value.grad is not None]
-    if any(readable(gradient) is None for _, gradient in gradients):
-        return None
     sizes = PendingValues(norms([gradient for _, gradient in gradients])).values()
     spoilt = [id(value) for (value, _), size in zip(gradients, sizes) if not math.isfinite(size)]
     return HeldStep(gradients, spoilt) if spoilt and _is_sure_to_spoil(optimizer, set(spoilt)) else None
+
+
+def expects_to_hold_back(optimizer: Any) -> bool:
+    """Whether a bad step should need no copy. Of an optimizer that is not torch's own, only the trial tells."""
+    return _is_torchs_own(optimizer) and _may_try(optimizer)
+
+
+def _is_torchs_own(optimizer: Any) -> bool:
+    return type(optimizer).__module__.startswith("torch.optim.")
 
 
 def _may_try(optimizer: Any) -> bool:
@@ -55,8 +62,10 @@ def _may_try(optimizer: Any) -> bool:
         or getattr(optimizer, "_optimizer_step_post_hooks", True)
         or kind.__del__ is not module.Optimizer.__del__
     )
-    may_call_other_ranks = agreement.count() > 1 and not kind.__module__.startswith("torch.optim.")
-    return not (has_other_hooks or may_call_other_ranks) and hasattr(kind.step, "hooked")
+    may_call_other_ranks = agreement.count() > 1 and not _is_torchs_own(optimizer)
+    if has_other_hooks or may_call_other_ranks or not hasattr(kind.step, "hooked"):
+        return False
+    return all(value.grad is None or readable(value.grad) is not None for value in trained_by([optimizer]))
 
 
 def _is_sure_to_spoil(optimizer: Any, spoilt: set[int]) -> bool:

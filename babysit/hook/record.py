@@ -45,8 +45,7 @@ class Record:
         self.stale = True
         if self._wake is None:
             self._wake = _thread.allocate_lock()
-            # Not a `threading.Thread`: some scripts join every thread that they find.
-            _thread.start_new_thread(self._keep_writing, (self._wake,))
+            start_thread(self._keep_writing, self._wake)
         elif self._wake.locked():
             self._wake.release()
 
@@ -59,8 +58,6 @@ class Record:
         self.changed()
 
     def _keep_writing(self, wake: "_thread.LockType") -> None:
-        signals = sys.modules["_signal"]
-        signals.pthread_sigmask(signals.SIG_BLOCK, signals.valid_signals())  # they are meant for the job's threads
         while wake.acquire():
             self.stale = False
             self.write()
@@ -122,6 +119,17 @@ def begin_in_fork() -> None:
     """Gives a forked process a record of its own."""
     global current
     current = Record(main=False)
+
+
+def start_thread(function: "Callable[..., object]", *arguments: object) -> None:
+    """Calls a function in the background. Not by a `threading.Thread`: some scripts join every one that they find."""
+
+    def run() -> None:
+        signals = sys.modules["_signal"]
+        signals.pthread_sigmask(signals.SIG_BLOCK, signals.valid_signals())  # they are meant for the job's threads
+        function(*arguments)
+
+    _thread.start_new_thread(run, ())
 
 
 def number(value: "float | None") -> "float | str | None":

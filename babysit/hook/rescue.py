@@ -9,10 +9,11 @@ from __future__ import annotations
 
 import time
 import weakref
+from contextlib import suppress
 from typing import Any, Iterable
 
 from . import agreement, script_loop
-from .held_step import HeldStep, hold_back
+from .held_step import HeldStep, expects_to_hold_back, hold_back
 from .loss_level import LossLevel
 from .models import Models
 from .rescue_history import RescueHistory
@@ -65,9 +66,8 @@ class Rescuer:
             self._made_at[id(optimizer)] = script_loop.stack()
 
     def optimizer_freed(self, optimizer: Any) -> None:
-        key = id(optimizer)
-        self._made_at.pop(key, None)
-        self._snapshots.kept = [snapshot for snapshot in self._snapshots.kept if key not in snapshot.keys]
+        self._made_at.pop(id(optimizer), None)
+        self._snapshots.drop(optimizer)
 
     def script_loaded(self, tensors: Iterable[Any]) -> None:
         """What the script loads wins: nothing from before is put back over it, and the rate is its own again."""
@@ -143,6 +143,10 @@ class Rescuer:
                 self.history.new_model()
             if agreement.count() > 1 or self._credit_s() > -_SPARE_S or not self._done:
                 self._due = self._done
+        elif self._models and self._snapshots.kept and self._probe.is_prompt and not expects_to_hold_back(optimizer):
+            with suppress(CannotCopy, OSError), unobserved():  # the next snapshot will say why
+                self._snapshots.reserve(WeightSnapshot(self._done, [optimizer], self._models).size)
+            self.history.facts["snapshot_bytes"] = self._snapshots.size
 
     def _prepare(self, optimizer: Any) -> None:
         """Takes the copies that this step may need."""
@@ -307,7 +311,7 @@ class Rescuer:
 
     def _give_up(self, reason: str) -> bool:
         self._on = self._suspect = False
-        self._snapshots.kept = []
+        self._snapshots.drop()
         self.history.facts.update(no_rescue=reason, snapshot_bytes=0)
         return False
 

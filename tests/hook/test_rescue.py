@@ -40,6 +40,7 @@ def test_bad_batches_cost_themselves_and_leave_the_rate_alone(tmp_path):
     exact += ["large_bad_batch", "quick_bad_batch", "quick_bad_batch_in_a_closure"]
     exact += ["large_bad_batch_in_a_closure", "bad_batch_before_an_idle_closure", "large_wrapped_optimizer"]
     exact += ["closure_that_is_passed_on", "large_closure_that_steps_another_optimizer"]
+    exact += ["large_with_a_step_hook", "large_with_a_step_hook_and_little_memory"]
     others = ["bad_first_batch", "bad_shard", "bad_batch_each_epoch", "bad_batch_seen_late", "outlier"]
     others += ["quick_bad_gradient_of_a_finite_loss"]
     jobs, log = run_all(tmp_path, "without_batch_50", *exact, *others, "ddp_bad_batch")
@@ -87,7 +88,7 @@ def test_a_bad_batch_that_spoils_only_the_momentum_is_undone(tmp_path):
 
 
 def test_a_climb_is_undone_with_a_lower_rate_until_the_script_loads(tmp_path):
-    climbs = ["rate_warms_up_too_far", "rate_too_high_from_the_start", "moving_average"]
+    climbs = ["rate_warms_up_too_far", "rate_too_high_from_the_start", "moving_average", "idle_memory_is_reclaimed"]
     jobs, log = run_all(tmp_path, *climbs, "ddp_climb", "loads_afterwards", "as_if_only_loaded")
     for name in (*climbs, "ddp_climb-0", "ddp_climb-1"):
         job = jobs[name]

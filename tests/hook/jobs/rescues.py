@@ -4,8 +4,10 @@ import copy
 import gc
 import json
 import math
+import mmap
 import os
 import sys
+import time
 import traceback
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,7 +16,12 @@ import torch
 from torch import nn
 
 STEPS = 200
+MADV_PAGEOUT = 21
 torch.optim.SGD([torch.zeros(1)])  # imports what the first optimizer needs
+
+
+def hook(module):
+    return sys.modules[f"_babysit_hook.{module}"]
 
 
 def batch(step):
@@ -196,15 +203,15 @@ def bad_gradient_of_a_finite_loss():
 
 def bad_batch_seen_late(kind=torch.optim.Adam):
     """As on a GPU, whose answers come a step later."""
-    sys.modules["_babysit_hook.step_checks"].is_on_host = lambda tensor: False
+    hook("step_checks").is_on_host = lambda tensor: False
     return Job(kind).train([50])
 
 
 def as_if_large(scenario, may_copy=False):
     """As a rule, no copy may be made for the sake of one step."""
-    sys.modules["_babysit_hook.rescue"]._LARGE_BYTES = 0
+    hook("rescue")._LARGE_BYTES = 0
     if not may_copy:
-        del sys.modules["_babysit_hook.snapshots"].Snapshots.fill_if_room
+        del hook("snapshots").Snapshots.fill_if_room
     return scenario()
 
 
@@ -251,7 +258,7 @@ def large_rolls_back_itself():
 
 
 def as_if_quick():
-    vars(sys.modules["_babysit_hook.training"]).update(_QUICK_STEPS=10, _QUICK_STEP_S=math.inf)
+    vars(hook("training")).update(_QUICK_STEPS=10, _QUICK_STEP_S=math.inf)
 
 
 def quick_bad_batch():
@@ -267,7 +274,7 @@ def quick_bad_batch_in_a_closure():
 def quick_bad_gradient_of_a_finite_loss():
     """Its snapshots are dear, and by their cost alone would be far apart."""
     as_if_quick()
-    sys.modules["_babysit_hook.rescue"].Rescuer._interval = lambda self, cost_s: 30
+    hook("rescue").Rescuer._interval = lambda self, cost_s: 30
     return bad_gradient_of_a_finite_loss()
 
 
@@ -352,17 +359,58 @@ def two_optimizers():
     return job
 
 
+def set_free_memory(size):
+    hook("free_memory").free_bytes = lambda: size
+    hook("spare_memory")._NEGLIGIBLE_BYTES = 0
+
+
+def climbs_after(happens):
+    set_free_memory(5 << 30)
+    job = Job(torch.optim.SGD, norm=False).train(last=50)
+    for snapshot in hook("training").current().rescuer._snapshots.kept:
+        happens(snapshot.block)
+    job.set_rate(0.6)
+    return job.train(first=51)
+
+
+def idle_memory_is_reclaimed():
+    """As by a kernel that makes room for a data set's pages, or tidies up unasked."""
+    return climbs_after(lambda block: block._map.madvise(MADV_PAGEOUT))
+
+
 def snapshots_taken_back():
     """The kernel, short of memory, has dropped their pages."""
-    job = Job(torch.optim.SGD, norm=False).train(last=50)
-    for snapshot in sys.modules["_babysit_hook.training"].current().rescuer._snapshots.kept:
-        snapshot.block._map.madvise(sys.modules["mmap"].MADV_DONTNEED)
-    job.set_rate(30)
-    return job.train(first=51, last=60)
+
+    def runs_short(block):
+        set_free_memory(1 << 30)
+        while not block._is_lent:
+            time.sleep(0.01)
+        block._map.madvise(mmap.MADV_DONTNEED)
+        hook("snapshots").Snapshots.add = lambda self, snapshot: None
+
+    return climbs_after(runs_short)
+
+
+def large_with_a_step_hook(free=5 << 30):
+    """It must be copied, and not into new memory."""
+    set_free_memory(free)
+    hook("snapshots")._SLOW_TO_FILL_BYTES = hook("rescue")._LARGE_BYTES = 0
+    job = Job()
+    job.optimizer.register_step_pre_hook(lambda *_: None)
+    job.train(last=49)
+    snapshots = hook("training").current().rescuer._snapshots
+    assert bool(snapshots._reserved) == (free > 4 << 30)
+    job.train([50], first=50, last=50)
+    assert snapshots._reserved is None or snapshots._reserved._checksum
+    return job.train(first=51)
+
+
+def large_with_a_step_hook_and_little_memory():
+    return large_with_a_step_hook(free=1 << 30)
 
 
 def too_large():
-    sys.modules["_babysit_hook.snapshots"].free_bytes = lambda: 1000
+    set_free_memory(1000)
     return Job().train([50])
 
 
@@ -383,7 +431,7 @@ def start(name, scenario):
         return pid
     try:
         Path(f"{name}.json").write_text(json.dumps({"pid": os.getpid(), **scenario().truth()}))
-        sys.modules["_babysit_hook.ending"]._note_ending()
+        hook("ending")._note_ending()
     except Exception:
         traceback.print_exc()
     os._exit(0)
