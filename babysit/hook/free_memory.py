@@ -9,6 +9,7 @@ from contextlib import suppress
 # For cgroup v2 and v1: where it is mounted, the limit, the use, and the idle page cache in memory.stat.
 _V2 = ("", "memory.max", "memory.current", "inactive_file")
 _V1 = ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file")
+_NO_LIMIT = 1 << 60  # cgroup v1 writes a larger number for it
 
 
 def free_bytes(root: str = "/") -> int:
@@ -27,8 +28,9 @@ def free_bytes(root: str = "/") -> int:
                 for depth in range(len(parts)):
                     folder = f"{root}sys/fs/cgroup/{mount}{'/'.join(parts[: depth + 1])}"
                     with suppress(OSError, ValueError):  # or `max`
-                        left = _number(f"{folder}/{limit}") - _number(f"{folder}/{use}")
-                        rooms.append(left + _number(f"{folder}/memory.stat", f"{cache} "))
+                        if (most := _number(f"{folder}/{limit}")) < _NO_LIMIT:
+                            left = most - _number(f"{folder}/{use}")
+                            rooms.append(left + _number(f"{folder}/memory.stat", f"{cache} "))
     return max(min(rooms), 0)
 
 
