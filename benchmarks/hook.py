@@ -59,20 +59,18 @@ print(f"memory over {12 * turns:,} steps: {early:.1f} to {memory_mib():.1f} MiB"
 """
 # The large models' snapshots are too rare for a short comparison, so this one times every call into the hook.
 LARGE = """
-import sys, threading, time, torch
+import sys, time, torch
 torch.set_num_threads(1)
-width, seconds, copies = map(int, sys.argv[1:4])
+width, seconds = map(int, sys.argv[1:3])
 guard, spent = sys.modules["_babysit_hook.guard"], 0
 def timed(*args, call=guard.call):
     global spent
-    began = time.perf_counter()
+    before, began = spent, time.perf_counter()
     result = call(*args)
-    spent += (time.perf_counter() - began) * (threading.get_ident() == threading.main_thread().ident)
+    spent = before + time.perf_counter() - began
     return result
 model = torch.nn.Sequential(*(layer for _ in range(10) for layer in (torch.nn.Linear(width, width), torch.nn.Tanh())))
 optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5, fused=True)
-if copies:
-    optimizer.register_step_pre_hook(lambda *_: None)  # it might mend the gradients, so the state must be copied
 def passes(factor):
     optimizer.zero_grad(set_to_none=False)
     (model(torch.randn(32, width)).square().mean() * factor).backward()
@@ -94,9 +92,13 @@ while time.perf_counter() - began < seconds:
     steps += 1
 total = time.perf_counter() - began
 print(f"{steps} steps of {total / steps * 1e3:.0f} ms, {spent / total:.2%} of it in the hook")
-print(f"{in_other_threads_s() - others_s:.1f} s in its threads")
+print(f"{(in_other_threads_s() - others_s) / total:.2%} more in its threads")
 print(f"a bad batch is undone in {undoing_s(lambda: step(torch.nan)):.2f} s")
 print(f"in a closure {undoing_s(lambda: optimizer.step(lambda: passes(torch.nan))):.2f} s")
+optimizer.register_step_pre_hook(lambda *_: None)
+print(f"with a step hook {undoing_s(lambda: step(torch.nan)):.2f} s")
+sys.modules["_babysit_hook.rescue"].hold_back = lambda optimizer: None
+print(f"by a copy {undoing_s(lambda: step(torch.nan)):.2f} s")
 """
 RESCUE = {"rescue": vars(RescueInPlace())}
 
@@ -124,8 +126,7 @@ def main(folder: Path) -> None:
     print(output_of(TRAINS, hooked, 400, 1800))
     print(output_of(TRAINS, hooked, 4, 4000))
     for millions, width, seconds in ((10, 1000, 180), (100, 3162, 300)):
-        for copies, how in enumerate(("held back", "copied")):
-            print(f"{millions} million parameters, {how}: {output_of(LARGE, hooked, width, seconds, copies)}")
+        print(f"{millions} million parameters and AdamW: {output_of(LARGE, hooked, width, seconds)}")
 
 
 if __name__ == "__main__":

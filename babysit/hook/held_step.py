@@ -8,10 +8,11 @@ from __future__ import annotations
 import math
 import sys
 from collections import defaultdict
+from contextlib import nullcontext
 from types import FunctionType
-from typing import Any
+from typing import Any, Callable, Iterable
 
-from . import agreement
+from . import agreement, guard
 from .snapshots import trained_by
 from .step_checks import with_spoilt_momentum
 from .tensors import PendingValues, Tensor, norms, readable, torch
@@ -20,52 +21,83 @@ _IMMUTABLE = (int, float, str, type(None), torch.dtype, torch.device)
 
 
 class HeldStep:
-    def __init__(self, gradients: list[tuple[Any, Any]], spoilt: list[int]) -> None:
-        self.spoilt = spoilt  # the ids of the parameters that it would have spoilt
-        self._gradients = gradients
-        for parameter, _ in gradients:
+    """`spoilt` has the ids of the parameters that it would have spoilt. `take` takes it after all."""
+
+    def __init__(self, spoilt: list[int], take: Callable[[], object], hide: Iterable[Any] = ()) -> None:
+        self.spoilt, self.take = spoilt, take
+        self._gradients = [(parameter, parameter.grad) for parameter in hide]
+        for parameter, _ in self._gradients:
             parameter.grad = None
 
     def give_gradients_back(self) -> None:
         for parameter, gradient in self._gradients:
             parameter.grad = gradient
 
-    def take(self, optimizer: Any) -> None:
-        """Takes the step after all, as the script meant to. Its hooks have fired already."""
-        type(optimizer).step.__wrapped__(optimizer)
-
 
 def hold_back(optimizer: Any) -> HeldStep | None:
-    """Hides the gradients from the coming step. None where the optimizer or a hook might deal with them."""
-    if not _may_try(optimizer):
+    """Hides the gradients from the coming step. None where the optimizer might deal with them."""
+    if not isinstance(optimizer, torch.optim.Optimizer):
+        held: HeldStep | None = optimizer.hold_back()  # an adapter's
+        return held
+    kind = type(optimizer)
+    if kind.__del__ is not torch.optim.Optimizer.__del__ or not hasattr(kind.step, "hooked"):
         return None
-    gradients = [(value, value.grad) for value in trained_by([optimizer]) if value.grad is not None]
-    sizes = PendingValues(norms([gradient for _, gradient in gradients])).values()
-    spoilt = [id(value) for (value, _), size in zip(gradients, sizes) if not math.isfinite(size)]
-    return HeldStep(gradients, spoilt) if spoilt and _is_sure_to_spoil(optimizer, set(spoilt)) else None
+    parameters = [value for value in trained_by([optimizer]) if value.grad is not None]
+    sizes = gradient_norms([value.grad for value in parameters])
+    spoilt = [id(value) for value, size in zip(parameters, sizes) if not math.isfinite(size)]
+    if not (spoilt and _is_sure_to_spoil(optimizer, set(spoilt))):
+        return None
+    return HeldStep(spoilt, lambda: kind.step.__wrapped__(optimizer), hide=parameters)
 
 
-def expects_to_hold_back(optimizer: Any) -> bool:
-    """Whether a bad step should need no copy. Of an optimizer that is not torch's own, only the trial tells."""
-    return _is_torchs_own(optimizer) and _may_try(optimizer)
+def gradient_norms(gradients: list[Any]) -> list[float]:
+    """The norm of each. One that cannot be read counts as 0."""
+    found = [readable(gradient._values() if gradient.is_sparse else gradient) for gradient in gradients]
+    return PendingValues(norms([torch.zeros(1) if data is None else data for data in found])).values()
 
 
-def _is_torchs_own(optimizer: Any) -> bool:
-    return type(optimizer).__module__.startswith("torch.optim.")
+def inside_other_hooks(optimizer: Any, before: Callable[[], None], after: Callable[[], None], *, wait: bool) -> None:
+    """Calls two functions around the coming step, so that the script's own step hooks have their gradients.
+
+    `wait` says that its pre-hooks have yet to run.
+    """
+    pending = [before]
+
+    def last_pre_hook(*_: Any) -> None:
+        if pending:
+            guard.call(pending.pop())
+
+    def stepped() -> None:
+        del optimizer._optimizer_step_code
+        optimizer._optimizer_step_pre_hooks.pop(__name__, None)
+        guard.call(after)
+
+    optimizer._optimizer_step_code = stepped  # torch calls it between the step and the post-hooks
+    if wait:
+        optimizer._optimizer_step_pre_hooks[__name__] = last_pre_hook
+    else:
+        last_pre_hook()
 
 
-def _may_try(optimizer: Any) -> bool:
-    module, kind = sys.modules["torch.optim.optimizer"], type(optimizer)
-    has_other_hooks = (
+def has_other_hooks(optimizer: Any) -> bool:
+    module = sys.modules["torch.optim.optimizer"]
+    return isinstance(optimizer, module.Optimizer) and bool(
         len(module._global_optimizer_pre_hooks) + len(module._global_optimizer_post_hooks) > 2
-        or getattr(optimizer, "_optimizer_step_pre_hooks", True)
-        or getattr(optimizer, "_optimizer_step_post_hooks", True)
-        or kind.__del__ is not module.Optimizer.__del__
+        or optimizer._optimizer_step_pre_hooks
+        or optimizer._optimizer_step_post_hooks
     )
-    may_call_other_ranks = agreement.count() > 1 and not _is_torchs_own(optimizer)
-    if has_other_hooks or may_call_other_ranks or not hasattr(kind.step, "hooked"):
-        return False
-    return all(value.grad is None or readable(value.grad) is not None for value in trained_by([optimizer]))
+
+
+def _no_collectives() -> Any:
+    """A context in which a call to other ranks raises. They might not answer a trial."""
+
+    class NoCollectives(sys.modules["torch.utils._python_dispatch"].TorchDispatchMode):  # type: ignore[misc]
+        def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+            if "c10d" in operation.namespace:
+                raise RuntimeError("the optimizer calls other ranks")
+            return operation(*args, **(kwargs or {}))
+
+    return NoCollectives() if agreement.count() > 1 else nullcontext()
 
 
 def _is_sure_to_spoil(optimizer: Any, spoilt: set[int]) -> bool:
@@ -76,7 +108,7 @@ def _is_sure_to_spoil(optimizer: Any, spoilt: set[int]) -> bool:
         if group["params"]
     ]
     try:
-        with torch.random.fork_rng(devices=[]):
+        with torch.random.fork_rng(devices=[]), _no_collectives():
             idle, stepped = (
                 _try_step(optimizer, samples, gradients=False),
                 _try_step(optimizer, samples, gradients=True),

@@ -134,12 +134,12 @@ class _Closure:
             if optimizer is not None:
                 routine.stepping = True  # the closure may have stepped another optimizer
                 if id(optimizer) != routine.unprobed:
-                    guard.call(_begin_step, optimizer, True)
+                    guard.call(_begin_step, optimizer, True, True)
         return result
 
 
-def _begin_step(optimizer: Any, has_gradients: bool) -> None:
-    training.current().begin_step(optimizer, has_gradients)
+def _begin_step(optimizer: Any, has_gradients: bool, in_closure: bool = False) -> None:
+    training.current().begin_step(optimizer, has_gradients, in_closure)
 
 
 def _after_step(optimizer: Any, args: Any, kwargs: Any, stepped: Any = routine.stepped) -> None:

@@ -9,11 +9,12 @@ from __future__ import annotations
 
 import time
 import weakref
-from contextlib import suppress
-from typing import Any, Iterable
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, Iterable, Iterator
 
 from . import agreement, script_loop
-from .held_step import HeldStep, expects_to_hold_back, hold_back
+from .held_step import HeldStep, has_other_hooks, hold_back, inside_other_hooks
 from .loss_level import LossLevel
 from .models import Models
 from .rescue_history import RescueHistory
@@ -66,8 +67,9 @@ class Rescuer:
             self._made_at[id(optimizer)] = script_loop.stack()
 
     def optimizer_freed(self, optimizer: Any) -> None:
-        self._made_at.pop(id(optimizer), None)
-        self._snapshots.drop(optimizer)
+        key = id(optimizer)
+        self._made_at.pop(key, None)
+        self._snapshots.kept = [snapshot for snapshot in self._snapshots.kept if key not in snapshot.keys]
 
     def script_loaded(self, tensors: Iterable[Any]) -> None:
         """What the script loads wins: nothing from before is put back over it, and the rate is its own again."""
@@ -89,18 +91,18 @@ class Rescuer:
             self._due = min(self._due, int(self._snapshots.kept[-1].step * (1 + _MOST_UNPROBED)))
         return self._due - done if self._on else _MOST_STEPS
 
-    def before_step(self, optimizer: Any, has_gradients: bool) -> None:
+    def before_step(self, optimizer: Any, has_gradients: bool, in_closure: bool = False) -> None:
         """A step with a closure, as in Lightning, calls it twice: first without the gradients, then with them."""
         if self.history.lr_scale != 1 and self._rates is None:
             self._rates = [(group, group["lr"], group["lr"] * self.history.lr_scale) for group in _rated(optimizer)]
             for group, _, scaled in self._rates:
                 group["lr"] = scaled
         if self._on and not is_capturing():
-            self._done, self._suspect, self._just_before = self._training.steps, False, None
+            self._done, self._suspect, self._just_before, self._held = self._training.steps, False, None, None
             if id(optimizer) not in self._active:
                 self._meet(optimizer)
             if has_gradients:
-                self._prepare(optimizer)
+                self._prepare(optimizer, in_closure)
 
     def after_step(self, optimizer: Any) -> bool:
         """Returns whether the weights were put back."""
@@ -117,7 +119,7 @@ class Rescuer:
                 bad = held.spoilt if held else self._check.look(trained_by(self._in_use()), loss_is_bad=True)[0]
                 suspect = self._rescue(optimizer, bad or with_spoilt_momentum(optimizer))
             if held and not suspect:
-                held.take(optimizer)
+                held.take()
             self._just_before = None
         if not suspect:
             self.loss.was_high = self.loss.high
@@ -143,12 +145,8 @@ class Rescuer:
                 self.history.new_model()
             if agreement.count() > 1 or self._credit_s() > -_SPARE_S or not self._done:
                 self._due = self._done
-        elif self._models and self._snapshots.kept and self._probe.is_prompt and not expects_to_hold_back(optimizer):
-            with suppress(CannotCopy, OSError), unobserved():  # the next snapshot will say why
-                self._snapshots.reserve(WeightSnapshot(self._done, [optimizer], self._models).size)
-            self.history.facts["snapshot_bytes"] = self._snapshots.size
 
-    def _prepare(self, optimizer: Any) -> None:
+    def _prepare(self, optimizer: Any, in_closure: bool) -> None:
         """Takes the copies that this step may need."""
         if getattr(optimizer, "found_inf", None) is not None:  # GradScaler has told a fused optimizer what to skip
             spoilt = False
@@ -160,14 +158,35 @@ class Rescuer:
             return
         self._training.end_routine()
         self._suspect = spoilt
+        if self._done >= self._due and not (spoilt and self._snapshots.kept):
+            with self._copying():
+                self._take_regular()
+        # Where one optimizer wraps another, it is the inner one's step that is undone.
+        wraps = any(id(value) in self._optimizers and value is not optimizer for value in vars(optimizer).values())
+        if not (spoilt and self._probe.is_prompt and self._needless < _NEEDLESS_COPIES) or wraps:
+            return
+        if has_other_hooks(optimizer):
+            before, after = partial(self._make_undoable, optimizer), partial(self._end_if_held, optimizer)
+            inside_other_hooks(optimizer, before, after, wait=not in_closure)
+        else:
+            self._make_undoable(optimizer)
+
+    def _make_undoable(self, optimizer: Any) -> None:
+        if self._suspect:
+            with self._copying():
+                copy = self._snapshot([optimizer])
+                self._held = hold_back(optimizer) if copy and copy.size > _LARGE_BYTES else None
+                self._just_before = copy if copy and (self._held or self._snapshots.fill_if_room(copy)) else None
+
+    def _end_if_held(self, optimizer: Any) -> None:
+        if self._held:
+            self._training.end_step(optimizer)
+
+    @contextmanager
+    def _copying(self) -> Iterator[None]:
         try:
             with unobserved():
-                if self._done >= self._due and not (spoilt and self._snapshots.kept):
-                    self._take_regular()
-                if spoilt and self._probe.is_prompt and self._needless < _NEEDLESS_COPIES:
-                    copy = self._snapshot([optimizer])
-                    self._held = hold_back(optimizer) if copy and copy.size > _LARGE_BYTES else None
-                    self._just_before = copy if copy and (self._held or self._snapshots.fill_if_room(copy)) else None
+                yield
         except (CannotCopy, OSError) as reason:
             self._give_up(str(reason))
 
@@ -266,8 +285,10 @@ class Rescuer:
             return False  # another rate would be another experiment
         if why_not := history.why_not(lower):
             return self._give_up(why_not)
-        if target is None or not target.is_intact():
+        if target is None:
             return self._give_up("it had no snapshot from before the trouble")
+        if not target.is_intact():
+            return self._give_up("the kernel had taken back the memory of its snapshot")
         self._restore(target, [optimizer] if exact else optimizers, kept, exact=exact is not None)
         assert self._models
         names = [self._models.names[key] for key in bad if key in self._models.names]
@@ -311,7 +332,7 @@ class Rescuer:
 
     def _give_up(self, reason: str) -> bool:
         self._on = self._suspect = False
-        self._snapshots.drop()
+        self._snapshots.kept = []
         self.history.facts.update(no_rescue=reason, snapshot_bytes=0)
         return False
 

@@ -12,7 +12,6 @@ from .tensors import torch
 
 _ALIGNMENT = 64
 _SMALL_BYTES = 64 << 20  # that copies may take together before their number is held to the least
-_SLOW_TO_FILL_BYTES = 128 << 20
 _FEWEST, _MOST = 2, 8
 _PLAIN_VALUES = (int, float, str, type(None))
 
@@ -46,7 +45,6 @@ class WeightSnapshot:
         for key, tensor in self._tensors.items():
             part, room = room[: tensor.numel() * tensor.element_size()], room[_room_for(tensor) :]
             self._tensors[key] = part.view(tensor.dtype).view(tensor.shape).copy_(tensor)
-        block.seal()
 
     def is_intact(self) -> bool:
         """Whether the kernel has left it alone. It then stays so until `put_back`."""
@@ -92,7 +90,6 @@ class Snapshots:
     def __init__(self, memory_share: float) -> None:
         self.kept: list[WeightSnapshot] = []
         self._memory = SpareMemory()
-        self._reserved: Block | None = None  # for `fill_if_room`
         self._share = memory_share / agreement.on_this_host()
 
     def add(self, snapshot: WeightSnapshot) -> None:
@@ -100,42 +97,27 @@ class Snapshots:
         room = self._room()
         most = min(max(_SMALL_BYTES // (snapshot.size + 1), _FEWEST), _MOST, room // (snapshot.size + 1))
         if most < _FEWEST:
+            self.kept = []
             raise CannotCopy(f"two copies of {snapshot.size >> 20} MiB do not fit in the {room >> 20} MiB allowed")
-        if self._reserved and most * snapshot.size + self._reserved.size > room:
-            self._reserved = None
         spare = None
         while len(self.kept) >= most:
             spare = self.kept.pop(self._least_missed(snapshot)).block
-        snapshot.fill(spare if spare and spare.size >= snapshot.size else Block(snapshot.size, self._memory))
+        block = spare if spare and spare.size >= snapshot.size else Block(snapshot.size, self._memory)
+        del spare  # else it would count as held
+        snapshot.fill(block)
+        block.seal()
         self.kept.append(snapshot)
 
-    def reserve(self, size: int) -> None:
-        """Gets the memory ready for a large copy by `fill_if_room`, if it fits beside the regular snapshots."""
-        regular = _FEWEST * max([size, *(snapshot.size for snapshot in self.kept)])
-        if size > max(_SLOW_TO_FILL_BYTES, self._reserved_size) and regular + size <= self._room():
-            self._reserved = self._memory.touched_block(size)
-
     def fill_if_room(self, snapshot: WeightSnapshot) -> bool:
-        """Fills one that is needed only until the end of this step."""
-        reserved = self._reserved if snapshot.size <= self._reserved_size else None
-        fits = self.size + (0 if reserved else snapshot.size) <= self._room()
+        """Fills one that is needed only until the end of this step, and so is not lent out."""
+        fits = snapshot.size + self.size <= self._room()
         if fits:
-            snapshot.fill(reserved or Block(snapshot.size, self._memory))
+            snapshot.fill(Block(snapshot.size, self._memory))
         return fits
-
-    def drop(self, optimizer: Any = None) -> None:
-        """Frees those of one optimizer, or all of them."""
-        self.kept = [snapshot for snapshot in self.kept if optimizer is not None and id(optimizer) not in snapshot.keys]
-        if not self.kept:
-            self._reserved = None
 
     @property
     def size(self) -> int:
-        return sum(snapshot.size for snapshot in self.kept) + self._reserved_size
-
-    @property
-    def _reserved_size(self) -> int:
-        return self._reserved.size if self._reserved else 0
+        return sum(snapshot.size for snapshot in self.kept)
 
     def _room(self) -> int:
         return int(free_memory.free_bytes() * self._share)

@@ -1,6 +1,7 @@
-"""Host memory for snapshots, which the kernel may take back once memory runs short.
+"""Host memory for snapshots, which is lent to the kernel so that it causes no out-of-memory kill.
 
-It is not lent out sooner, as the kernel drops lent pages like any idle cache: on some hosts within seconds.
+The kernel drops lent pages like any idle cache, on some hosts within seconds. So an amount that is too small to matter
+is held instead, for as long as it stays so.
 """
 
 from __future__ import annotations
@@ -13,54 +14,52 @@ import weakref
 from contextlib import suppress
 from typing import Any
 
-from . import free_memory, guard, record
+from . import agreement, free_memory, record
 from .tensors import torch
 
-_PLENTY_BYTES = 4 << 30
-_FASTEST_GROWTH = 20 << 30  # of a job, in bytes a second
-_LONGEST_SLEEP_S = 5
+_HELD_SHARE = 0.02  # of the free memory
 _NEGLIGIBLE_BYTES = 1 << 20
-_TOUCHED_AT_ONCE = 8 << 20
+_LOOK_INTERVAL_S = 2
 _WIPE_ON_FORK = 18  # Linux's MADV_WIPEONFORK, which `mmap` has no name for
 
 
 class SpareMemory:
-    """Holds idle blocks while memory is plentiful, and lends them out when it no longer is."""
+    """Decides which idle blocks are held, and lends them out when memory runs short."""
 
     def __init__(self) -> None:
         self._held: weakref.WeakSet[Block] = weakref.WeakSet()
+        self._share = _HELD_SHARE
         self._watching, self._lock = False, threading.Lock()
 
-    def hold(self, block: Block) -> None:
+    def put_aside(self, block: Block) -> None:
         with self._lock:
-            is_plentiful = _free_bytes() >= _PLENTY_BYTES
-            if is_plentiful and not self._watching:
+            self._held.add(block)
+            self._share = _HELD_SHARE / agreement.on_this_host()
+            fits = self._held_ones_fit()
+            if fits and not self._watching:
                 with suppress(RuntimeError):  # the job has all the threads that it may
                     record.start_thread(self._watch)  # not through `guard`: it must go on if the hook is switched off
                     self._watching = True
-            if is_plentiful and self._watching:
-                self._held.add(block)
-            else:
+            if not (fits and self._watching):
+                self._held.discard(block)
                 block.lend_out()
-
-    def touched_block(self, size: int) -> Block | None:
-        """One that will be quick to fill. A virtual machine can take seconds over the first write to a gigabyte."""
-        if _free_bytes() - size < _PLENTY_BYTES:
-            return None
-        block = Block(size, self)
-        self.hold(block)
-        with suppress(RuntimeError):
-            record.start_thread(guard.call, block.touch)
-        return block
 
     def _watch(self) -> None:
-        """Each look comes before the job could have used up what was free at the last."""
-        while (free := _free_bytes()) >= _PLENTY_BYTES:
-            time.sleep(min(free / _FASTEST_GROWTH, _LONGEST_SLEEP_S))
-        with self._lock:
-            for block in self._held:
-                block.lend_out()
-            self._watching = False
+        while True:
+            time.sleep(_LOOK_INTERVAL_S)
+            with self._lock:
+                if not (self._held and self._held_ones_fit()):
+                    for block in self._held:
+                        block.lend_out()
+                    self._held.clear()
+                    self._watching = False
+                    return
+
+    def _held_ones_fit(self) -> bool:
+        try:
+            return sum(block.size for block in self._held) <= free_memory.free_bytes() * self._share
+        except (OSError, ValueError, MemoryError):  # as when the job has too many open files
+            return False
 
 
 class Block:
@@ -71,24 +70,13 @@ class Block:
         self._map = mmap.mmap(-1, self.size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
         self._memory, self._lock = memory, threading.Lock()
         self._in_use = self._is_lent = False
-        self._is_new = True  # cleared before the lock is asked for, which `touch` would else take again and again
         self._checksum = 0
         if sys.platform == "linux":
             self._advise(_WIPE_ON_FORK)  # else each loader worker would keep a copy
             self._advise(mmap.MADV_HUGEPAGE)  # several times quicker to fill
 
-    def touch(self) -> None:
-        """Has the kernel write to each page: a thread that is inside torch as Python exits can abort the process."""
-        with suppress(OSError), open("/dev/zero", "rb", buffering=0) as zeros:
-            for at in range(0, self.size, _TOUCHED_AT_ONCE):
-                with self._lock:
-                    if not self._is_new:
-                        return
-                    zeros.readinto(memoryview(self._map)[at : at + _TOUCHED_AT_ONCE])
-
     def claim(self) -> Any:
         """Returns its bytes as a tensor."""
-        self._is_new = False
         with self._lock:
             self._in_use, self._is_lent = True, False
         return self._bytes()
@@ -104,25 +92,27 @@ class Block:
             self._in_use = True
         if self._is_lent:
             self._bytes()[:: mmap.PAGESIZE].add_(1).sub_(1)
-            self._is_lent = self._sum() != self._checksum
-        if self._is_lent:
-            self.put_aside()
-        return not self._is_lent
+            if self._sum() != self._checksum:
+                self._in_use = False
+                self.lend_out()
+                return False
+        self._is_lent = False
+        return True
 
     def put_aside(self) -> None:
         self._in_use = False
         if self.size > _NEGLIGIBLE_BYTES:
-            self._memory.hold(self)
+            self._memory.put_aside(self)
 
     def lend_out(self) -> None:
-        """Lets the kernel have its pages, so that they cause no out-of-memory kill."""
-        self._is_new = False
+        """Lets the kernel have its pages. One that is in use is weighed again when it is put aside."""
         with self._lock:
             if not self._in_use:
                 self._is_lent = True
                 self._advise(getattr(mmap, "MADV_FREE", mmap.MADV_NORMAL))
 
     def _bytes(self) -> Any:
+        """Not kept: a thread that frees a tensor as Python exits can abort the process."""
         return torch.frombuffer(self._map, dtype=torch.uint8)
 
     def _sum(self) -> int:
@@ -131,10 +121,3 @@ class Block:
     def _advise(self, advice: int) -> None:
         with suppress(OSError):  # an old kernel, or a sandbox
             self._map.madvise(advice)
-
-
-def _free_bytes() -> int:
-    try:
-        return free_memory.free_bytes()
-    except (OSError, ValueError, MemoryError):  # as when the job has too many open files
-        return 0

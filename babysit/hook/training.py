@@ -100,11 +100,11 @@ class Training:
             self._steps_before_routine, until = self.steps, min(self._due, now + _LONGEST_ROUTINE_S)
             routine.begin(optimizer, self.steps + steps, until, trusts_loss=self.rescuer.trusts_loss)
 
-    def begin_step(self, optimizer: Any, has_gradients: bool) -> None:
+    def begin_step(self, optimizer: Any, has_gradients: bool, in_closure: bool) -> None:
         """Lets the rescuer take the copies that this step may need."""
         if id(optimizer) != routine.optimizer:
             self.end_routine()
-        self.rescuer.before_step(optimizer, has_gradients)
+        self.rescuer.before_step(optimizer, has_gradients, in_closure)
 
     def end_step(self, optimizer: Any) -> None:
         """Lets the step be undone, before anything looks at its result."""

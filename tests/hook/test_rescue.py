@@ -40,7 +40,7 @@ def test_bad_batches_cost_themselves_and_leave_the_rate_alone(tmp_path):
     exact += ["large_bad_batch", "quick_bad_batch", "quick_bad_batch_in_a_closure"]
     exact += ["large_bad_batch_in_a_closure", "bad_batch_before_an_idle_closure", "large_wrapped_optimizer"]
     exact += ["closure_that_is_passed_on", "large_closure_that_steps_another_optimizer"]
-    exact += ["large_with_a_step_hook", "large_with_a_step_hook_and_little_memory"]
+    exact += ["large_with_step_hooks", "large_with_step_hooks_and_a_closure"]
     others = ["bad_first_batch", "bad_shard", "bad_batch_each_epoch", "bad_batch_seen_late", "outlier"]
     others += ["quick_bad_gradient_of_a_finite_loss"]
     jobs, log = run_all(tmp_path, "without_batch_50", *exact, *others, "ddp_bad_batch")
@@ -65,14 +65,33 @@ def test_bad_batches_cost_themselves_and_leave_the_rate_alone(tmp_path):
 
 def test_a_step_is_held_back_only_if_it_would_spoil_the_weights(tmp_path):
     rescued = ["large_own_optimizer", "large_own_optimizer_that_needs_gradients"]
-    mended = ["large_own_optimizer_that_mends", "large_closure_that_mends"]
+    mended = ["large_own_optimizer_that_mends", "large_closure_that_mends", "large_step_hook_that_mends"]
     jobs, _ = run_all(tmp_path, "own_optimizer_without_batch_50", *rescued, *mended)
     for name in rescued:
         assert (jobs[name].weights, dropped(jobs[name])) == (jobs["own_optimizer_without_batch_50"].weights, [(50, 50)])
-    assert [dropped(jobs[name]) for name in mended] == [[], []]
+    assert [dropped(jobs[name]) for name in mended] == [[], [], []]
     (tmp_path / "off").mkdir()
-    alone, _ = run_all(tmp_path / "off", "own_optimizer_that_mends", settings={})
-    assert jobs["large_own_optimizer_that_mends"].weights == alone["own_optimizer_that_mends"].weights
+    alone, _ = run_all(tmp_path / "off", "own_optimizer_that_mends", "step_hook_that_mends", settings={})
+    assert {name: jobs[f"large_{name}"].weights == job.weights for name, job in alone.items()} == {
+        "own_optimizer_that_mends": True,
+        "step_hook_that_mends": True,
+    }
+
+
+def test_holding_a_step_back_comes_to_the_same_as_undoing_it(tmp_path):
+    copied = ["keras_lion", "keras_accumulating", "sparse_gradients"]
+    jobs, _ = run_all(tmp_path, *copied, *(f"large_{name}" for name in copied), "large_keras_that_mends")
+    for name in copied:
+        small, large = jobs[name], jobs[f"large_{name}"]
+        assert (large.weights, dropped(large), large.hook.steps) == (small.weights, dropped(small), small.hook.steps)
+        assert (large.loss < 0.2, len(dropped(large))) == (True, 1), name
+    assert (jobs["large_keras_that_mends"].loss < 0.2, dropped(jobs["large_keras_that_mends"])) == (True, [])
+
+
+def test_a_trial_step_never_calls_other_ranks(tmp_path):
+    jobs, _ = run_all(tmp_path, "ddp_large_own", "ddp_talking")
+    assert [dropped(job) for job in jobs.values()] == [[(50, 50)]] * 4
+    assert len({tuple(job.weights) for job in jobs.values()}) == 1
 
 
 def test_a_bad_batch_that_spoils_only_the_momentum_is_undone(tmp_path):
@@ -109,7 +128,7 @@ def test_rescues_are_bounded_and_leave_to_the_script_what_is_its_own(tmp_path):
         "large_bad_from_50_on": "rescued 100 times",
         "rate_beyond_help": "5 times did not help",
         "too_large": "do not fit",
-        "snapshots_taken_back": "no snapshot",
+        "snapshots_taken_back": "taken back",
         "ranks_without_ddp-0": "DistributedDataParallel",
     }
     own = ["rolls_back_itself", "large_rolls_back_itself", "grid_of_rates", "fused_under_a_scaler"]

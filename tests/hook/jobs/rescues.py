@@ -9,6 +9,7 @@ import os
 import sys
 import time
 import traceback
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -160,7 +161,7 @@ def signs_seen_late():
     return bad_batch_seen_late(SignSGD)
 
 
-def keras_lion():
+def keras_job(make_optimizer):
     os.environ.update(KERAS_BACKEND="torch", KERAS_HOME=os.getcwd() + "/keras")
     import keras
 
@@ -168,9 +169,37 @@ def keras_lion():
     inputs, targets = map(torch.cat, zip(*map(batch, range(STEPS)), strict=True))
     inputs[32 * 4] = math.nan
     model = keras.Sequential([keras.Input((8,)), keras.layers.Dense(1)])
-    model.compile(keras.optimizers.Lion(0.02), "mse")
+    model.compile(make_optimizer(keras.optimizers), "mse")
     model.fit(inputs, targets, shuffle=False, verbose=0)
-    return SimpleNamespace(truth=lambda: {"loss": model.evaluate(*batch(0), verbose=0)})
+    weights = [value.tolist() for value in model.parameters()]
+    return SimpleNamespace(truth=lambda: {"loss": model.evaluate(*batch(0), verbose=0), "weights": weights})
+
+
+def keras_lion():
+    return keras_job(lambda optimizers: optimizers.Lion(0.02))
+
+
+def large_keras_lion():
+    return as_if_large(keras_lion)
+
+
+def keras_accumulating():
+    return keras_job(lambda optimizers: optimizers.AdamW(0.05, clipnorm=1, gradient_accumulation_steps=5))
+
+
+def large_keras_accumulating():
+    return as_if_large(keras_accumulating)
+
+
+def large_keras_that_mends():
+    def mending(optimizers):
+        class Mending(optimizers.SGD):
+            def _clip_gradients(self, grads):
+                return super()._clip_gradients([grad.nan_to_num() for grad in grads])
+
+        return Mending(0.05)
+
+    return as_if_large(lambda: keras_job(mending), may_copy=True)
 
 
 class Wrapper(torch.optim.Optimizer):
@@ -180,6 +209,26 @@ class Wrapper(torch.optim.Optimizer):
 
     def step(self, closure=None):
         self.inner.step(closure)
+
+
+class TalkingSGD(OwnSGD):
+    """Its step calls the other ranks. If only one of them tries it, their calls no longer match."""
+
+    def step(self, closure=None):
+        steps = torch.tensor([self.param_groups[0]["steps"]])
+        torch.distributed.all_reduce(steps, torch.distributed.ReduceOp.MAX)
+        if steps != self.param_groups[0]["steps"]:
+            os.abort()
+        super().step()
+
+
+class Shifted(nn.Module):
+    def __init__(self, model):
+        super().__init__()
+        self.shift, self.model = nn.Embedding(4, 8, sparse=True), model
+
+    def forward(self, inputs):
+        return self.model(inputs + self.shift(torch.tensor([1])))
 
 
 def closure_that_is_passed_on():
@@ -246,7 +295,52 @@ def large_own_optimizer_that_needs_gradients():
 
 
 def large_wrapped_optimizer():
-    return as_if_large(lambda: Job(Wrapper).train([50]), may_copy=True)
+    return as_if_large(lambda: Job(Wrapper).train([50]))
+
+
+def with_step_hooks(train=lambda job: job.train([50]), mend=False):
+    """They need the gradients, and are the script's only hooks afterwards too."""
+    job, seen = Job(norm=not mend), []
+
+    def look(*_):
+        seen.append([value.grad.nan_to_num_() if mend else value.grad.norm() for value in job.model.parameters()])
+
+    handle = job.optimizer.register_step_pre_hook(look)
+    job.optimizer.register_step_post_hook(look)
+    train(job)
+    assert (len(seen), list(job.optimizer._optimizer_step_pre_hooks)) == (2 * STEPS, [handle.id])
+    assert "_optimizer_step_code" not in vars(job.optimizer)
+    return job
+
+
+def large_with_step_hooks():
+    return as_if_large(with_step_hooks)
+
+
+def large_with_step_hooks_and_a_closure():
+    def train(job):
+        job.backward(0), job.model[1].reset_running_stats()
+        for step in range(1, STEPS + 1):
+            job.optimizer.step(partial(job.backward, step, math.nan if step == 50 else None))
+
+    return as_if_large(lambda: with_step_hooks(train))
+
+
+def step_hook_that_mends():
+    return with_step_hooks(mend=True)
+
+
+def large_step_hook_that_mends():
+    return as_if_large(step_hook_that_mends, may_copy=True)
+
+
+def sparse_gradients():
+    job = Job(torch.optim.Adagrad, lr=0.3, wrap=Shifted)
+    return job.train([50])
+
+
+def large_sparse_gradients():
+    return as_if_large(sparse_gradients)
 
 
 def large_bad_from_50_on():
@@ -361,7 +455,7 @@ def two_optimizers():
 
 def set_free_memory(size):
     hook("free_memory").free_bytes = lambda: size
-    hook("spare_memory")._NEGLIGIBLE_BYTES = 0
+    vars(hook("spare_memory")).update(_NEGLIGIBLE_BYTES=0, _LOOK_INTERVAL_S=0.01)
 
 
 def climbs_after(happens):
@@ -382,7 +476,7 @@ def snapshots_taken_back():
     """The kernel, short of memory, has dropped their pages."""
 
     def runs_short(block):
-        set_free_memory(1 << 30)
+        set_free_memory(1000)
         while not block._is_lent:
             time.sleep(0.01)
         block._map.madvise(mmap.MADV_DONTNEED)
@@ -391,27 +485,14 @@ def snapshots_taken_back():
     return climbs_after(runs_short)
 
 
-def large_with_a_step_hook(free=5 << 30):
-    """It must be copied, and not into new memory."""
-    set_free_memory(free)
-    hook("snapshots")._SLOW_TO_FILL_BYTES = hook("rescue")._LARGE_BYTES = 0
-    job = Job()
-    job.optimizer.register_step_pre_hook(lambda *_: None)
-    job.train(last=49)
-    snapshots = hook("training").current().rescuer._snapshots
-    assert bool(snapshots._reserved) == (free > 4 << 30)
-    job.train([50], first=50, last=50)
-    assert snapshots._reserved is None or snapshots._reserved._checksum
-    return job.train(first=51)
-
-
-def large_with_a_step_hook_and_little_memory():
-    return large_with_a_step_hook(free=1 << 30)
-
-
 def too_large():
     set_free_memory(1000)
     return Job().train([50])
+
+
+def talking(rank):
+    hook("rescue")._LARGE_BYTES = rank << 30
+    return Job(TalkingSGD, wrap=nn.parallel.DistributedDataParallel).train([50] * rank)
 
 
 def as_rank(name, scenario):
@@ -446,6 +527,8 @@ DDP = nn.parallel.DistributedDataParallel
 RANKS = {
     "ddp_bad_batch": lambda rank: Job(wrap=DDP).train([50] * rank),
     "ddp_signs": lambda rank: Job(SignSGD, wrap=DDP).train([50] * rank),
+    "ddp_large_own": lambda rank: as_if_large(lambda: Job(OwnSGD, wrap=DDP).train([50] * rank)),
+    "ddp_talking": talking,
     "ddp_climb": lambda rank: rate_warms_up_too_far(DDP),
     "ranks_without_ddp": lambda rank: Job().train([50]),
 }
