@@ -57,9 +57,9 @@ def gradient_norms(gradients: list[Any]) -> list[float]:
 
 
 def inside_other_hooks(optimizer: Any, before: Callable[[], None], after: Callable[[], None], *, wait: bool) -> None:
-    """Calls two functions around the coming step, so that the script's own step hooks have their gradients.
+    """Calls two functions around the coming step, and within the script's own step hooks.
 
-    `wait` says that its pre-hooks have yet to run.
+    Those may mend or read the gradients, or average the weights. `wait` says that the pre-hooks have yet to run.
     """
     pending = [before]
 

@@ -6,21 +6,30 @@ import gc
 import math
 import weakref
 from itertools import compress
-from typing import Any
+from typing import Any, Iterator
 
 from .tensors import PendingValues, norms, readable, torch
 
 _SPOILT_COPY = 10  # times the norm of the weights that it follows
+_SETTINGS = ("param_groups", "defaults")  # of an optimizer. They are the script's
+_DEEPEST = 3  # as in `state[parameter]["slow"]`
 
 
-def all_modules() -> list[Any]:
-    """Parameters do not know their modules, so all objects are searched. That takes some tens of milliseconds."""
-    kinds = [torch.nn.Module]
+def _search(*bases: type) -> list[Any]:
+    """Parameters do not know what holds them, so all objects are searched. That takes some tens of milliseconds."""
+    kinds = list(bases)
     for kind in kinds:
         kinds += type.__subclasses__(kind)
     objects = gc.get_objects()
-    modules = compress(objects, map(set(kinds).__contains__, map(type, objects)))
-    return [module for module in modules if "_modules" in vars(module)]
+    return list(compress(objects, map(set(kinds).__contains__, map(type, objects))))
+
+
+def _modules_among(objects: list[Any]) -> list[Any]:
+    return [module for module in objects if isinstance(module, torch.nn.Module) and "_modules" in vars(module)]
+
+
+def all_modules() -> list[Any]:
+    return _modules_among(_search(torch.nn.Module))
 
 
 def _parameters(module: Any) -> dict[str, Any]:
@@ -31,7 +40,9 @@ class Models:
     """The modules that hold any of some parameters. It keeps none of them alive."""
 
     def __init__(self, parameters: list[Any]) -> None:
-        keys, everything = set(map(id, parameters)), all_modules()
+        objects = _search(torch.nn.Module, torch.optim.Optimizer)
+        keys, everything = set(map(id, parameters)), _modules_among(objects)
+        self._optimizers = [weakref.ref(other) for other in objects if isinstance(other, torch.optim.Optimizer)]
         holders: dict[int, Any] = {}
         found = [module for module in everything if not keys.isdisjoint(map(id, module._parameters.values()))]
         while found:
@@ -50,6 +61,15 @@ class Models:
         """Each buffer, such as BatchNorm's statistics, under a key that outlives its replacement."""
         parts = _alive(self._with_buffers)
         return [((id(part), name), buffer) for part in parts for name, buffer in _buffers_of(part).items()]
+
+    def held_by_wrappers(self, optimizer: Any) -> dict[object, Any]:
+        """The tensors of optimizers that wrap this one, such as Lookahead's slow weights, each under its place."""
+        found: dict[object, Any] = {}
+        for wrapper in _alive(self._optimizers):
+            if any(value is optimizer for value in vars(wrapper).values()):
+                own = {name: value for name, value in vars(wrapper).items() if name not in _SETTINGS}
+                found.update(_tensors_in(own, (id(wrapper),)))
+        return found
 
     def reset_spoilt_statistics(self) -> None:
         """For a first batch that was bad, before which nothing had been copied."""
@@ -78,6 +98,14 @@ def norm_of(tensors: list[Any]) -> float:
     """The norm of all the tensors together. It waits for their device."""
     plain = [data for data in map(readable, tensors) if data is not None]
     return math.sqrt(sum(value * value for value in PendingValues(norms(plain)).values()))
+
+
+def _tensors_in(value: Any, place: tuple[object, ...]) -> Iterator[tuple[object, Any]]:
+    if type(value) is torch.Tensor and readable(value) is not None and value.is_contiguous():
+        yield place, value
+    elif isinstance(value, (dict, list, tuple)) and len(place) <= _DEEPEST:
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _tensors_in(item, (*place, key if isinstance(key, (str, int)) else id(key)))
 
 
 def _alive(references: list[Any]) -> list[Any]:

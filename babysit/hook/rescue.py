@@ -166,7 +166,7 @@ class Rescuer:
         if not (spoilt and self._probe.is_prompt and self._needless < _NEEDLESS_COPIES) or wraps:
             return
         if has_other_hooks(optimizer):
-            before, after = partial(self._make_undoable, optimizer), partial(self._end_if_held, optimizer)
+            before, after = partial(self._make_undoable, optimizer), partial(self._training.end_step, optimizer)
             inside_other_hooks(optimizer, before, after, wait=not in_closure)
         else:
             self._make_undoable(optimizer)
@@ -177,10 +177,6 @@ class Rescuer:
                 copy = self._snapshot([optimizer])
                 self._held = hold_back(optimizer) if copy and copy.size > _LARGE_BYTES else None
                 self._just_before = copy if copy and (self._held or self._snapshots.fill_if_room(copy)) else None
-
-    def _end_if_held(self, optimizer: Any) -> None:
-        if self._held:
-            self._training.end_step(optimizer)
 
     @contextmanager
     def _copying(self) -> Iterator[None]:

@@ -158,6 +158,9 @@ def _tensors_of(optimizers: list[Any], models: Models) -> dict[object, Any]:
             tensors.update({(id(optimizer), id(owner), name): value for name, value in held.items()})
     if not all(map(_is_plain, tensors.values())):
         raise CannotCopy("its weights or its optimizer's state are sharded, or are not plain tensors")
+    known = set(map(id, tensors.values()))  # a wrapper may share its optimizer's state
+    for optimizer in optimizers:
+        tensors.update({key: own for key, own in models.held_by_wrappers(optimizer).items() if id(own) not in known})
     tensors.update(models.buffers())
     return tensors
 

@@ -87,9 +87,10 @@ def _resuming(recipe: Recipe, config: RunConfig, name: str) -> Prospect:
     resume = recipe.resume
     if recipe.hook_resumes and recipe.trainer:
         limit = "" if recipe.trainer.once else "; in its first training only"
-        return Prospect(
-            answer="yes", how=f"{recipe.trainer.name} is told to resume, once it has saved a checkpoint{limit}"
-        )
+        how = f"{recipe.trainer.name} is told to resume, once it has saved a checkpoint{limit}"
+        if recipe.saves_checkpoints:
+            return Prospect(answer="yes", how=how)
+        return Prospect(answer="maybe", how=how, remedy="No save was found in the script. Have it save now and then.")
     if resume and recipe.saves_checkpoints is not False:
         how = f"with `{resume_text(resume)}`" if resume.words else "and picks up its last checkpoint by itself"
         return Prospect(answer="yes", how=f"it is started again {how}")

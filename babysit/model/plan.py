@@ -1,6 +1,6 @@
 """A repair: what is going to be done, and what came of it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import field
 from typing import Literal
 
@@ -34,11 +34,18 @@ class Setback:
     back_to: int | None = None
     since: float
     until: float
+    in_place: bool = added_later(False)  # the count of steps then runs on
 
     @property
     def steps(self) -> int | None:
         known = self.reached is not None and self.back_to is not None and self.back_to <= self.reached
         return (self.reached or 0) - (self.back_to or 0) if known else None
+
+
+def steps_lost(setbacks: Sequence[Setback]) -> int:
+    """Two rescues in place may go back to one snapshot, and the steps that they share count once."""
+    dropped = {step for one in setbacks if one.in_place for step in range(one.back_to or 0, one.reached or 0)}
+    return len(dropped) + sum(one.steps or 0 for one in setbacks if not one.in_place)
 
 
 def seconds_lost(setbacks: Iterable[Setback]) -> float:

@@ -46,7 +46,7 @@ class Rescue:
     def setback(self, steps_before: int) -> Setback:
         """What it cost, in steps counted from the start of the whole run."""
         reached, back_to = steps_before + self.step, steps_before + self.back_to_step
-        return Setback(reached=reached, back_to=back_to, since=self.back_to_time, until=self.time)
+        return Setback(reached=reached, back_to=back_to, since=self.back_to_time, until=self.time, in_place=True)
 
     @property
     def loss_is_high(self) -> bool:

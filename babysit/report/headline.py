@@ -184,6 +184,13 @@ def _witnessed(run: Run) -> Iterator[_Part]:
         yield _Part(f"lr {format_number(hook.lr)}", _EXTRA)
 
 
+def _is_of_a_dropped_step(run: Run) -> bool:
+    """Whether the last loss was logged while it blew up, and a rescue has undone that."""
+    step, hook = run.loss.steps[-1] if run.loss and run.loss.steps else None, run.hook
+    climbs = [rescue for rescue in hook.rescues if rescue.cause != "batch"] if hook.is_rescued else []
+    return step is not None and any(one.back_to_step < step - hook.steps_before <= one.step for one in climbs)
+
+
 def _readings(run: Run) -> Iterator[_Part]:
     progress = run.progress
     for unit, at, total in (
@@ -198,7 +205,8 @@ def _readings(run: Run) -> Iterator[_Part]:
     if run.train_loss is not None:
         # One such reading is no finding yet, and must not pass for a healthy value either.
         once = run.job.live and run.loss is not None and run.loss.nonfinite_streak == 1
-        yield _Part(f"loss {format_number(run.train_loss)}{' (one reading so far)' * once}", _PROGRESS)
+        remark = " (of a dropped step)" if _is_of_a_dropped_step(run) else " (one reading so far)" * once
+        yield _Part(f"loss {format_number(run.train_loss)}{remark}", _PROGRESS)
     yield from _witnessed(run)
     metrics = sorted(run.metrics.values(), key=lambda series: series.role == "eval_loss")
     for position, series in enumerate(metrics[:_MOST_METRICS]):

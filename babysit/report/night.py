@@ -7,7 +7,7 @@ from pathlib import Path
 
 from babysit.filenames import relative_if_inside
 from babysit.model.checkpoint import USABLE
-from babysit.model.plan import IN_PLACE, Action, Setback, seconds_lost
+from babysit.model.plan import IN_PLACE, Action, Setback, seconds_lost, steps_lost
 from babysit.model.report import RunReport
 from babysit.model.snapshot import Run
 from babysit.model.units import format_duration
@@ -55,7 +55,7 @@ def describe_loss(setbacks: Sequence[Setback], seconds: float) -> str:
     duration = f"about {format_duration(seconds)}" if seconds >= 1 else "under a second"
     if not steps:
         return duration
-    return f"{'at least ' * (len(steps) < len(setbacks))}{counted(sum(steps), 'step')} and {duration}"
+    return f"{'at least ' * (len(steps) < len(setbacks))}{counted(steps_lost(setbacks), 'step')} and {duration}"
 
 
 def _times(actions: list[Action]) -> int:

@@ -8,7 +8,7 @@ needs: [run.hook.rescues]
 only_if: run.hook.is_rescued
 when: "true"
 grade: witnessed
-suppresses: [loss-diverged, loss-spike, loss-rising, checkpoint-nonfinite]
+suppresses: [loss-diverged, loss-spike, loss-rising]
 message: >
   Rescued in place, dropping {% for rescue in run.hook.rescues[-5:] %}{{ rescue.dropped_steps(run.hook.steps_before) }}{{ ", " if not loop.last else "" }}{% endfor %}
   {{- " and earlier ones, %d in all" % run.hook.dropped if run.hook.rescues | length > 5 else "" }}.

@@ -42,7 +42,7 @@ def test_bad_batches_cost_themselves_and_leave_the_rate_alone(tmp_path):
     exact += ["closure_that_is_passed_on", "large_closure_that_steps_another_optimizer"]
     exact += ["large_with_step_hooks", "large_with_step_hooks_and_a_closure"]
     others = ["bad_first_batch", "bad_shard", "bad_batch_each_epoch", "bad_batch_seen_late", "outlier"]
-    others += ["quick_bad_gradient_of_a_finite_loss"]
+    others += ["quick_bad_gradient_of_a_finite_loss", "average_in_a_step_hook"]
     jobs, log = run_all(tmp_path, "without_batch_50", *exact, *others, "ddp_bad_batch")
     for name in exact:
         assert (jobs[name].weights, len(dropped(jobs[name]))) == (jobs["without_batch_50"].weights, 1), name
@@ -108,6 +108,7 @@ def test_a_bad_batch_that_spoils_only_the_momentum_is_undone(tmp_path):
 
 def test_a_climb_is_undone_with_a_lower_rate_until_the_script_loads(tmp_path):
     climbs = ["rate_warms_up_too_far", "rate_too_high_from_the_start", "moving_average", "idle_memory_is_reclaimed"]
+    climbs += ["slow_weights"]
     jobs, log = run_all(tmp_path, *climbs, "ddp_climb", "loads_afterwards", "as_if_only_loaded")
     for name in (*climbs, "ddp_climb-0", "ddp_climb-1"):
         job = jobs[name]
@@ -116,6 +117,7 @@ def test_a_climb_is_undone_with_a_lower_rate_until_the_script_loads(tmp_path):
             job.hook.rescues,
         )
     assert jobs["rate_too_high_from_the_start"].lr == 2
+    assert len(dropped(jobs["slow_weights"])) == 1
     assert jobs["ddp_climb-0"].weights == jobs["ddp_climb-1"].weights
     assert dropped(jobs["ddp_climb-0"]) == dropped(jobs["ddp_climb-1"])
     assert jobs["loads_afterwards"].weights == jobs["as_if_only_loaded"].weights

@@ -41,6 +41,8 @@ def answers(project, command="python train.py", **config):
         ((PLAIN, BATCH, RESUMES), {"allow": ("restart",)}, "yes no yes yes"),
         ((PLAIN, BATCH, RESUMES), {"allow": ()}, "no no no no"),
         ((TRAINER,), {}, "yes yes yes yes"),
+        (("import keras", "model.fit(x, y)"), {}, "maybe maybe maybe maybe"),
+        (("import keras", "model.fit(x, y, callbacks=[ModelCheckpoint('m.keras')])"), {}, "yes yes yes yes"),
         ((TRAINER,), {"hook": False}, "no no no no"),
     ],
 )

@@ -326,6 +326,14 @@ def large_with_step_hooks_and_a_closure():
     return as_if_large(lambda: with_step_hooks(train))
 
 
+def average_in_a_step_hook():
+    job = Job(norm=False)
+    average = torch.optim.swa_utils.AveragedModel(job.model, avg_fn=lambda mean, value, _: mean.lerp(value, 0.1))
+    job.optimizer.register_step_post_hook(lambda *_: average.update_parameters(job.model))
+    job.train([50]).model = average
+    return job
+
+
 def step_hook_that_mends():
     return with_step_hooks(mend=True)
 
@@ -376,8 +384,8 @@ def outlier():
     return Job(torch.optim.SGD, norm=False).train([50], spoil=1e5)
 
 
-def rate_warms_up_too_far(wrap=lambda model: model):
-    job = Job(torch.optim.SGD, norm=False, wrap=wrap)
+def rate_warms_up_too_far(wrap=lambda model: model, kind=torch.optim.SGD):
+    job = Job(kind, norm=False, wrap=wrap)
     job.average = copy.deepcopy(getattr(job.model, "module", job.model))
     for step in range(1, STEPS + 1):
         job.set_rate(0.6 * min(step / 60, 1))
@@ -391,6 +399,25 @@ def moving_average():
     job = rate_warms_up_too_far()
     job.model = job.average
     return job
+
+
+class Lookahead(torch.optim.Optimizer):
+    """As is usual, it does not call its base class, so its own step fires no hook."""
+
+    def __init__(self, parameters, lr):
+        self.inner, self.steps = torch.optim.SGD(parameters, lr), 0
+        self.param_groups, self.zero_grad = self.inner.param_groups, self.inner.zero_grad
+        self.state = {value: {"slow": value.detach().clone()} for value in self.param_groups[0]["params"]}
+
+    def step(self):
+        self.inner.step()
+        self.steps += 1
+        for value, state in self.state.items() if self.steps % 5 == 0 else ():
+            value.data.copy_(state["slow"].lerp_(value.data, 0.5))
+
+
+def slow_weights():
+    return rate_warms_up_too_far(kind=Lookahead)
 
 
 def rate_too_high_from_the_start():
