@@ -68,11 +68,11 @@ def inside_other_hooks(optimizer: Any, before: Callable[[], None], after: Callab
             guard.call(pending.pop())
 
     def stepped() -> None:
-        del optimizer._optimizer_step_code
+        vars(optimizer).pop("_optimizer_step_code", None)
         optimizer._optimizer_step_pre_hooks.pop(__name__, None)
         guard.call(after)
 
-    optimizer._optimizer_step_code = stepped  # torch calls it between the step and the post-hooks
+    vars(optimizer)["_optimizer_step_code"] = stepped  # torch calls it between the step and the post-hooks
     if wait:
         optimizer._optimizer_step_pre_hooks[__name__] = last_pre_hook
     else:
@@ -80,6 +80,7 @@ def inside_other_hooks(optimizer: Any, before: Callable[[], None], after: Callab
 
 
 def has_other_hooks(optimizer: Any) -> bool:
+    """Whether a step calls any hook but babysit's own two."""
     module = sys.modules["torch.optim.optimizer"]
     return isinstance(optimizer, module.Optimizer) and bool(
         len(module._global_optimizer_pre_hooks) + len(module._global_optimizer_post_hooks) > 2

@@ -29,6 +29,7 @@ def _modules_among(objects: list[Any]) -> list[Any]:
 
 
 def all_modules() -> list[Any]:
+    """Every module in the process."""
     return _modules_among(_search(torch.nn.Module))
 
 
