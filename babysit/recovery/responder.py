@@ -133,8 +133,9 @@ class Responder(Operator):
     def _retract_if_premature(self, case: Case, plan: Plan) -> None:
         """A fix that looked good, but whose fault came back before the run got any further, did not work."""
         last = next(reversed(case.relaunches), None)
-        returned = last and plan.finding and plan.incident == last.rule and guards.restarts_without_progress(case)
-        if last and returned and last.outcome in ("verified", "unverified"):
+        if not (last and plan.finding and plan.incident == last.rule and last.outcome in ("verified", "unverified")):
+            return
+        if guards.restarts_without_progress(case) or guards.went_bad_no_further(case.run.hook, last):
             retracted = replace(last, outcome="failed", reason="the fault came back before the run got any further")
             case.update(actions=case.with_action(retracted))
 

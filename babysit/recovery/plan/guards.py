@@ -16,8 +16,9 @@ from babysit.logs.files.find import modified
 from babysit.model.checkpoint import Checkpoint
 from babysit.model.config import RunConfig, run_entry
 from babysit.model.errors import Refusal
+from babysit.model.hook import Hook
 from babysit.model.job import STOPPED_FOR_REPAIR, Launch
-from babysit.model.plan import Changes, Plan
+from babysit.model.plan import Action, Changes, Plan
 from babysit.model.record import RunRecord
 from babysit.model.restarting import restart_command
 from babysit.model.snapshot import Run
@@ -48,6 +49,14 @@ def restarts_without_progress(case: Case) -> int:
     """Returns the count of automatic restarts since the run last passed its best step or epoch."""
     (step, epoch), (best_step, best_epoch) = position(case.run), case.record.best_position
     return 0 if step > best_step or epoch > best_epoch else case.record.restarts
+
+
+def went_bad_no_further(hook: Hook, relaunch: Action) -> bool:
+    """Whether the weights went bad again within the steps that a relaunch threw away. Later ones are no progress."""
+    reached = relaunch.setback.reached if relaunch.setback else None
+    if hook.weights_finite is not False or hook.went_bad_step is None or reached is None:
+        return False
+    return hook.steps_before + hook.went_bad_step <= reached
 
 
 def require_trusted(case: Case) -> None:
