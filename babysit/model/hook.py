@@ -6,6 +6,7 @@ from typing import Any, Literal
 from babysit.frozen import added_later, frozen
 from babysit.model.collectives import Standoff
 from babysit.model.log import Frame, Series
+from babysit.model.plan import steps_lost
 from babysit.model.rescue import Rescue
 from babysit.model.supply import TrainerCall
 
@@ -195,7 +196,7 @@ class Hook(Process):
     @property
     def dropped(self) -> int:
         """How many steps its rescues have dropped."""
-        return len({step for rescue in self.rescues for step in range(rescue.back_to_step, rescue.step)})
+        return steps_lost([rescue.setback(self.steps_before) for rescue in self.rescues])
 
     @property
     def is_rescued(self) -> bool:
