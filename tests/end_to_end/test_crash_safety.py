@@ -138,9 +138,12 @@ def test_killed_at_every_step(workspace, tmp_path, playbook, mode):
         return run if mode == "run" and (jobs(workspace) or record_in(workspace.root)["journal"]) else fix
 
     def repaired():
-        return trouble.outcome in outcomes(workspace, playbook) and not record_in(workspace.root)["journal"]
+        record = record_in(workspace.root)
+        wrapping_up = finishes and not record.get("wrapped_up")
+        return trouble.outcome in outcomes(workspace, playbook) and not (record["journal"] or wrapping_up)
 
-    kill_babysits_until(repaired, workspace, deaths, again, anywhere)
+    finishes = playbook == "stop-finished"  # its issue file is written again after the repair, as the run ends
+    kill_babysits_until(repaired, workspace, deaths, again, anywhere or finishes)
 
     assert outcomes(workspace, playbook) == [trouble.outcome]
     assert [launch["from"] for launch in workspace.launches()] == [0, 15][: trouble.launches]
