@@ -283,10 +283,10 @@ class Rescuer:
             return self._give_up(why_not)
         if target is None:
             return self._give_up("it had no snapshot from before the trouble")
-        if not target.is_intact():
-            return self._give_up("the kernel had taken back the memory of its snapshot")
-        self._restore(target, [optimizer] if exact else optimizers, kept, exact=exact is not None)
         assert self._models
+        if not target.put_back([optimizer] if exact else optimizers, self._models):
+            return self._give_up("the memory of its snapshot had been taken back")
+        self._finish_going_back(target, kept, exact=exact is not None)
         names = [self._models.names[key] for key in bad if key in self._models.names]
         history.add(target, step, cause, lower, names, seconds=time.monotonic() - began)
         return True
@@ -307,15 +307,12 @@ class Rescuer:
         repeats = bool(last and not (streak and not before) and history.undoes_all_since_going_back(last.step))
         return last, repeats, "repeat" if repeats or before else "batch"
 
-    def _restore(
-        self, target: WeightSnapshot, optimizers: list[Any], kept: list[WeightSnapshot], *, exact: bool
-    ) -> None:
+    def _finish_going_back(self, target: WeightSnapshot, kept: list[WeightSnapshot], *, exact: bool) -> None:
         assert self._models
-        target.put_back(optimizers, self._models)
         # A bad batch spoils running statistics in the forward pass, before anything shows.
         for older in reversed([snapshot for snapshot in kept if snapshot.step <= target.step]):
-            if not buffers_are_finite(self._models) and older.is_intact():
-                older.put_back([], self._models, only_buffers=True)
+            if not buffers_are_finite(self._models):
+                older.put_back([], self._models)
         self._models.reset_spoilt_statistics()
         self._probe.forget()
         if not exact:

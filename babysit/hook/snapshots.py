@@ -9,6 +9,7 @@ from . import agreement, free_memory
 from .models import Models, norm_of
 from .spare_memory import Block, SpareMemory
 from .tensors import torch
+from .watched_memory import WatchedBlock
 
 _ALIGNMENT = 64
 _SMALL_BYTES = 64 << 20  # that copies may take together before their number is held to the least
@@ -28,7 +29,7 @@ class WeightSnapshot:
         self.time = self.weight_norm = self.loss = 0.0
         self.calm = True  # the loss was at its usual level
         self.keys = set(map(id, optimizers))
-        self.block: Block | None = None
+        self.block: Block | WatchedBlock | None = None
         self._tensors = _tensors_of(optimizers, models)  # their copies, once it is filled
         self._values = {
             (id(optimizer), id(owner)): {name: _value(value) for name, value in state.items()}
@@ -39,29 +40,29 @@ class WeightSnapshot:
         self._devices = {key: tensor.device for key, tensor in self._tensors.items()}
         self.size = sum(map(_room_for, self._tensors.values()))
 
-    def fill(self, block: Block) -> None:
+    def fill(self, block: Block | WatchedBlock) -> None:
         """Makes the copies. From then on it holds no tensor of the job's."""
         room, self.block = block.claim(), block
         for key, tensor in self._tensors.items():
             part, room = room[: tensor.numel() * tensor.element_size()], room[_room_for(tensor) :]
             self._tensors[key] = part.view(tensor.dtype).view(tensor.shape).copy_(tensor)
 
-    def is_intact(self) -> bool:
-        """Whether the kernel has left it alone. It then stays so until `put_back`."""
-        return self.block is None or self.block.take_back()
-
-    def put_back(self, optimizers: list[Any], models: Models, *, only_buffers: bool = False) -> None:
-        """Restores what it has of these optimizers."""
+    def put_back(self, optimizers: list[Any], models: Models) -> bool:
+        """Restores the buffers, and what it has of these optimizers. False if its memory has been taken back."""
         if self.block is None:  # it was never filled, as the step was held back
-            return
-        own = [] if only_buffers else [optimizer for optimizer in optimizers if id(optimizer) in self.keys]
+            return True
+        with self.block.reading() as intact:
+            if intact:
+                self._copy_back([optimizer for optimizer in optimizers if id(optimizer) in self.keys], models)
+        return intact
+
+    def _copy_back(self, own: list[Any], models: Models) -> None:
         for optimizer in own:
             self._put_state_back(optimizer)
         for key, tensor in _tensors_of(own, models).items():
             copy = self._tensors.get(key)
             if copy is not None and copy.shape == tensor.shape:
                 tensor.data.copy_(copy)  # `data`, so that a graph that is still in use does not object
-        self.block.put_aside()
 
     def _put_state_back(self, optimizer: Any) -> None:
         for owner, state in list(optimizer.state.items()):
@@ -94,23 +95,25 @@ class Snapshots:
 
     def add(self, snapshot: WeightSnapshot) -> None:
         """Fills and keeps it, in place of those that are least missed. Raises CannotCopy if it is too large."""
-        room = self._room()
+        free = free_memory.free_bytes()
+        room = self._room(free)
         most = min(max(_SMALL_BYTES // (snapshot.size + 1), _FEWEST), _MOST, room // (snapshot.size + 1))
         if most < _FEWEST:
             self.kept = []
             raise CannotCopy(f"two copies of {snapshot.size >> 20} MiB do not fit in the {room >> 20} MiB allowed")
-        spare = None
+        block = None
         while len(self.kept) >= most:
-            spare = self.kept.pop(self._least_missed(snapshot)).block
-        block = spare if spare and spare.size >= snapshot.size else Block(snapshot.size, self._memory)
-        del spare  # else it would count as held
+            block = self.kept.pop(self._least_missed(snapshot)).block
+        if not (block and block.size >= snapshot.size and block.is_reusable(free)):
+            del block  # else it would count as held
+            block = self._memory.new_block(snapshot.size, free)
         snapshot.fill(block)
         block.seal()
         self.kept.append(snapshot)
 
     def fill_if_room(self, snapshot: WeightSnapshot) -> bool:
         """Fills one that is needed only until the end of this step, and so is not lent out."""
-        fits = snapshot.size + self.size <= self._room()
+        fits = snapshot.size + self.size <= self._room(free_memory.free_bytes())
         if fits:
             snapshot.fill(Block(snapshot.size, self._memory))
         return fits
@@ -119,8 +122,8 @@ class Snapshots:
     def size(self) -> int:
         return sum(snapshot.size for snapshot in self.kept)
 
-    def _room(self) -> int:
-        return int(free_memory.free_bytes() * self._share)
+    def _room(self, free: int) -> int:
+        return int((free + self._memory.watched_bytes * agreement.on_this_host()) * self._share)
 
     def _least_missed(self, new: WeightSnapshot) -> int:
         """Never the last calm one. Else the gaps are made to grow with age."""

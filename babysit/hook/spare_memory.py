@@ -1,7 +1,8 @@
-"""Host memory for snapshots, which is lent to the kernel so that it causes no out-of-memory kill.
+"""Host memory for snapshots, which gives way to the job so that it causes no out-of-memory kill.
 
-The kernel drops lent pages like any idle cache, on some hosts within seconds. So an amount that is too small to matter
-is held instead, for as long as it stays so.
+An amount that is too small to matter is held, for as long as it stays so. More goes in `watched_memory`. Where memory
+is too tight for a watcher to act in time, it is lent to the kernel, which drops it like any idle cache: on some hosts
+within seconds.
 """
 
 from __future__ import annotations
@@ -11,11 +12,12 @@ import sys
 import threading
 import time
 import weakref
-from contextlib import suppress
-from typing import Any
+from contextlib import contextmanager, suppress
+from typing import Any, Iterator
 
 from . import agreement, free_memory, record
 from .tensors import torch
+from .watched_memory import WatchedBlock, WatchedMemory, has_room
 
 _HELD_SHARE = 0.02  # of the free memory
 _NEGLIGIBLE_BYTES = 1 << 20
@@ -24,12 +26,35 @@ _WIPE_ON_FORK = 18  # Linux's MADV_WIPEONFORK, which `mmap` has no name for
 
 
 class SpareMemory:
-    """Decides which idle blocks are held, and lends them out when memory runs short."""
+    """Makes blocks, decides which idle ones are held, and lends those out when memory runs short."""
 
     def __init__(self) -> None:
         self._held: weakref.WeakSet[Block] = weakref.WeakSet()
         self._share = _HELD_SHARE
         self._watching, self._lock = False, threading.Lock()
+        self._watched: WatchedMemory | None = None
+        self._may_watch = True
+
+    @property
+    def watched_bytes(self) -> int:
+        return self._watched.size if self._watched else 0
+
+    def new_block(self, size: int, free: int) -> Block | WatchedBlock:
+        """One that is to be kept, where `free` bytes are free."""
+        with self._lock:
+            held = size + sum(block.size for block in self._held)
+        matters = size > _NEGLIGIBLE_BYTES and held > free * _HELD_SHARE / agreement.on_this_host()
+        if matters and self.can_watch(size, free):
+            try:
+                if not (self._watched and self._watched.is_whole):
+                    self._watched = WatchedMemory()
+                return WatchedBlock(size, self._watched)
+            except (OSError, AttributeError, RuntimeError):  # a limit, or a system without memory files
+                self._may_watch = False
+        return Block(size, self)
+
+    def can_watch(self, size: int, free: int) -> bool:
+        return self._may_watch and has_room(self.watched_bytes, size, free)
 
     def put_aside(self, block: Block) -> None:
         with self._lock:
@@ -63,7 +88,7 @@ class SpareMemory:
 
 
 class Block:
-    """Memory that is written between `claim` and `seal`, and read between `take_back` and `put_aside`."""
+    """Memory that is written between `claim` and `seal`, and read within `reading`."""
 
     def __init__(self, size: int, memory: SpareMemory) -> None:
         self.size = (size // mmap.PAGESIZE + 1) * mmap.PAGESIZE
@@ -75,6 +100,10 @@ class Block:
             self._advise(_WIPE_ON_FORK)  # else each loader worker would keep a copy
             self._advise(mmap.MADV_HUGEPAGE)  # several times quicker to fill
 
+    def is_reusable(self, free: int) -> bool:
+        """A lent one is not, once there is room for a better kind."""
+        return not (self._is_lent and self._memory.can_watch(self.size, free))
+
     def claim(self) -> Any:
         """Returns its bytes as a tensor."""
         with self._lock:
@@ -84,10 +113,21 @@ class Block:
     def seal(self) -> None:
         """Notes what it holds, and puts it aside."""
         self._checksum = self._sum()
-        self.put_aside()
+        self._put_aside()
 
-    def take_back(self) -> bool:
-        """Ends any loan by writing to each page. Returns whether it still holds what it did."""
+    @contextmanager
+    def reading(self) -> Iterator[bool]:
+        """Yields whether it still holds what it did. If so, it does until the end."""
+        if not self._take_back():
+            yield False
+            return
+        try:
+            yield True
+        finally:
+            self._put_aside()
+
+    def _take_back(self) -> bool:
+        """Ends any loan by writing to each page."""
         with self._lock:
             self._in_use = True
         if self._is_lent:
@@ -99,7 +139,7 @@ class Block:
         self._is_lent = False
         return True
 
-    def put_aside(self) -> None:
+    def _put_aside(self) -> None:
         self._in_use = False
         if self.size > _NEGLIGIBLE_BYTES:
             self._memory.put_aside(self)

@@ -1,4 +1,4 @@
-"""Snapshots give way to a job that needs their memory, under a real limit."""
+"""Snapshots give way to a job that needs their memory, under a real limit, and else stay whole."""
 
 import os
 import subprocess
@@ -11,34 +11,119 @@ from babysit.state.hookfolder import HookFolder
 from tests.hook.test_rescue import SETTINGS
 from tests.support.hooked import OFFLINE
 from tests.support.hosts import memory_limit
+from tests.support.workspace import is_alive, wait_until
 
 MIB = 1 << 20
-LIMIT, MARGIN, WEIGHTS = 1400 * MIB, 48 * MIB, 96 * MIB
-GROWS = f"""
-import sys, time, torch
+MARGIN, WEIGHTS = 48 * MIB, 96 * MIB
+TRAINS = f"""
+import os, sys, time, torch
+hook = lambda name: sys.modules["_babysit_hook." + name]
 model = torch.nn.Linear({WEIGHTS} // 4 // 1024, 1024, bias=False)
 optimizer = torch.optim.SGD(model.parameters())
-if held := sys.argv[1] == "True":
-    sys.modules["_babysit_hook.spare_memory"]._HELD_SHARE = 0.25
-model(torch.ones(model.in_features)).sum().backward()
-optimizer.step()
-(snapshot,) = sys.modules["_babysit_hook.training"].current().rescuer._snapshots.kept
-assert snapshot.block._is_lent != held
-with open("/proc/self/status") as status:
-    own = (int(status.read().partition("RssAnon:")[2].split()[0]) << 10) - {WEIGHTS}
-data = [torch.ones({LIMIT - MARGIN} - own - {2 * WEIGHTS}, dtype=torch.uint8)]
-while not snapshot.block._is_lent:
-    time.sleep(0.01)
-data.append(b"x" * {2 * WEIGHTS})  # no other thread runs meanwhile
+def snapshot():
+    hook("training").current().end_routine()
+    hook("training").current().rescuer._due = 0
+    hook("training").current().rescuer._saves_up = False
+    model(torch.ones(model.in_features)).sum().backward()
+    optimizer.step()
+    return hook("training").current().rescuer._snapshots.kept[-1].block
+def is_intact(block):
+    with block.reading() as intact:
+        return intact
+def own_bytes():
+    with open("/proc/self/status") as status:
+        return int(status.read().partition("RssAnon:")[2].split()[0]) << 10
 """
+WATCHED = """
+hook("spare_memory")._HELD_SHARE, hook("watched_memory")._FILL_RATE = 0, 10**10
+def watchers():
+    import psutil
+    in_here = lambda process: os.getcwd() == process.info["environ"].get("LD_LIBRARY_PATH")
+    found = (each for each in psutil.process_iter(["cmdline", "environ"], {}) if in_here(each))
+    return [process for process in found if "_babysit_hook.memory_watcher" in process.info["cmdline"]]
+os.environ["LD_LIBRARY_PATH"] = os.getcwd()
+"""
+
+
+def run(folder, script, before=()):
+    copy = HookFolder(folder / "launch")
+    copy.install((), 0, SETTINGS)
+    env = copy.loaded_by(Launch(argv=(), cwd="", env={**os.environ, **OFFLINE, "OMP_NUM_THREADS": "1"})).env
+    command = [*before, sys.executable, "-c", TRAINS + script]
+    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, timeout=280)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert not [process.problem for process in copy.processes() if process.problem]
+    return done.stdout
 
 
 @pytest.mark.parametrize("held", [False, True], ids=["lent from the start", "held until memory runs short"])
 def test_a_job_can_grow_into_its_snapshots(tmp_path, held):
-    copy = HookFolder(tmp_path / "launch")
-    copy.install((), 0, SETTINGS)
-    env = copy.loaded_by(Launch(argv=(), cwd="", env={**os.environ, **OFFLINE, "OMP_NUM_THREADS": "1"})).env
-    with memory_limit(LIMIT) as limited:
-        command = [*limited, sys.executable, "-c", GROWS, str(held)]
-        done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=280)
-    assert done.returncode == 0, done.stderr
+    limit = 1400 * MIB
+    script = f"""
+hook("spare_memory")._HELD_SHARE = 0.25 * {held}
+block = snapshot()
+assert block._is_lent != {held}
+data = [torch.ones({limit - MARGIN - WEIGHTS} - own_bytes(), dtype=torch.uint8)]
+while not block._is_lent:
+    time.sleep(0.01)
+data.append(b"x" * {2 * WEIGHTS})  # no other thread runs meanwhile
+"""
+    with memory_limit(limit) as limited:
+        run(tmp_path, script, limited)
+
+
+def test_one_call_can_take_the_memory_of_watched_snapshots(tmp_path):
+    limit = 2400 * MIB
+    script = f"""
+block = snapshot()
+print(type(block).__name__, is_intact(block))
+data = b"x" * ({limit - MARGIN} - own_bytes())
+print(is_intact(block))
+"""
+    with memory_limit(limit) as limited:
+        assert run(tmp_path, WATCHED + script, limited).split() == ["WatchedBlock", "True", "False"]
+
+
+def test_the_watcher_is_no_child_of_the_job_and_ends_with_it(tmp_path):
+    script = """
+import gc, psutil, signal
+block = snapshot()
+first = block.claim().clone()
+assert not psutil.Process().children()
+(watcher,) = watchers()
+watcher.send_signal(signal.SIGTERM), watcher.send_signal(signal.SIGUSR1)
+if not os.fork():  # as a loader's worker, which drops the hook's state
+    hook("training").current(), block.__del__(), gc.collect(), os._exit(0)
+os.wait()
+assert is_intact(block) and block.claim().equal(first) and watchers() == [watcher]
+watcher.kill()
+while block._memory.size:  # nothing may stay that nothing watches
+    time.sleep(0.01)
+assert not is_intact(block)
+assert [is_intact(snapshot()) for _ in range(3)] == [True] * 3
+print(*(process.pid for process in watchers()))
+"""
+    (watcher,) = map(int, run(tmp_path, WATCHED + script).split())
+    wait_until(lambda: not is_alive(watcher))
+
+
+def test_a_file_that_takes_the_number_of_the_memory_file_is_left_alone(tmp_path):
+    (tmp_path / "results").write_text("precious" * 1000)
+    script = """
+memory = snapshot()._memory
+os.dup2(os.open("results", os.O_RDWR), memory.descriptor)
+watchers()[0].kill()
+memory._empty_after_watcher()
+"""
+    run(tmp_path, WATCHED + script)
+    assert (tmp_path / "results").read_text() == "precious" * 1000
+
+
+def test_memory_is_lent_where_it_cannot_be_watched(tmp_path):
+    script = """
+import resource
+resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+blocks = [snapshot() for _ in range(4)]
+print(all(block._is_lent for block in blocks), len(set(blocks)))
+"""
+    assert run(tmp_path, WATCHED + script).split() == ["True", "2"]

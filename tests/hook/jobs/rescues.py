@@ -499,6 +499,12 @@ def idle_memory_is_reclaimed():
     return climbs_after(lambda block: block._map.madvise(MADV_PAGEOUT))
 
 
+def idle_watched_memory_is_reclaimed():
+    vars(hook("spare_memory")).update(_HELD_SHARE=0)
+    hook("watched_memory")._FILL_RATE = 10**9
+    return idle_memory_is_reclaimed()
+
+
 def snapshots_taken_back():
     """The kernel, short of memory, has dropped their pages."""
 
