@@ -5,37 +5,34 @@ That it is sure is found out by trying the step on a copy of the optimizer, with
 
 from __future__ import annotations
 
+import copy
 import math
 import sys
-from collections import defaultdict
+from collections import defaultdict, deque
 from contextlib import nullcontext
+from enum import Enum
 from types import FunctionType
-from typing import Any, Callable, Iterable
+from typing import Any, Callable
 
 from . import agreement, guard
 from .snapshots import trained_by
 from .step_checks import with_spoilt_momentum
 from .tensors import PendingValues, Tensor, norms, readable, torch
 
-_IMMUTABLE = (int, float, str, type(None), torch.dtype, torch.device)
+_IMMUTABLE = (int, float, str, type(None), torch.dtype, torch.device, Enum)
+_DEEPEST = 6
+_HOOKS = "_optimizer_"  # torch's tables of hooks. Without them a step raises before it calls any
 
 
 class HeldStep:
-    """`spoilt` has the ids of the parameters that it would have spoilt. `take` takes it after all."""
+    """`spoilt` has the ids of the parameters that it would spoil. After `end`, `take` takes it after all."""
 
-    def __init__(self, spoilt: list[int], take: Callable[[], object], hide: Iterable[Any] = ()) -> None:
-        self.spoilt, self.take = spoilt, take
-        self._gradients = [(parameter, parameter.grad) for parameter in hide]
-        for parameter, _ in self._gradients:
-            parameter.grad = None
-
-    def give_gradients_back(self) -> None:
-        for parameter, gradient in self._gradients:
-            parameter.grad = gradient
+    def __init__(self, spoilt: list[int], take: Callable[[], object], end: Callable[[], None] = lambda: None) -> None:
+        self.spoilt, self.take, self.end = spoilt, take, end
 
 
 def hold_back(optimizer: Any) -> HeldStep | None:
-    """Hides the gradients from the coming step. None where the optimizer might deal with them."""
+    """Has the coming step run on a small copy instead. None where the optimizer might deal with its gradients."""
     if not isinstance(optimizer, torch.optim.Optimizer):
         held: HeldStep | None = optimizer.hold_back()  # an adapter's
         return held
@@ -47,7 +44,15 @@ def hold_back(optimizer: Any) -> HeldStep | None:
     spoilt = [id(value) for value, size in zip(parameters, sizes) if not math.isfinite(size)]
     if not (spoilt and _is_sure_to_spoil(optimizer, set(spoilt))):
         return None
-    return HeldStep(spoilt, lambda: kind.step.__wrapped__(optimizer), hide=parameters)
+    own = dict(vars(optimizer))
+
+    def end() -> None:
+        vars(optimizer).update(own)
+        for name in vars(optimizer).keys() - own.keys():
+            del vars(optimizer)[name]
+
+    vars(optimizer).update(_small_copy(optimizer, set(spoilt)))
+    return HeldStep(spoilt, lambda: kind.step.__wrapped__(optimizer), end)
 
 
 def gradient_norms(gradients: list[Any]) -> list[float]:
@@ -68,9 +73,11 @@ def inside_other_hooks(optimizer: Any, before: Callable[[], None], after: Callab
             guard.call(pending.pop())
 
     def stepped() -> None:
-        vars(optimizer).pop("_optimizer_step_code", None)
         optimizer._optimizer_step_pre_hooks.pop(__name__, None)
-        guard.call(after)
+        try:
+            guard.call(after)
+        finally:
+            vars(optimizer).pop("_optimizer_step_code", None)
 
     vars(optimizer)["_optimizer_step_code"] = stepped  # torch calls it between the step and the post-hooks
     if wait:
@@ -89,7 +96,13 @@ def has_other_hooks(optimizer: Any) -> bool:
     )
 
 
-def _no_collectives() -> Any:
+def post_hooks_of(optimizer: Any) -> list[Any]:
+    """The functions that are called after its step."""
+    everyones = sys.modules["torch.optim.optimizer"]._global_optimizer_post_hooks
+    return [*getattr(optimizer, "_optimizer_step_post_hooks", {}).values(), *everyones.values()]
+
+
+def no_collectives() -> Any:
     """A context in which a call to other ranks raises. They might not answer a trial."""
 
     class NoCollectives(sys.modules["torch.utils._python_dispatch"].TorchDispatchMode):  # type: ignore[misc]
@@ -102,56 +115,43 @@ def _no_collectives() -> Any:
 
 
 def _is_sure_to_spoil(optimizer: Any, spoilt: set[int]) -> bool:
-    """Whether a step does nothing without gradients, and spoils finite weights or their momentum with them."""
-    samples = [
-        (group, min(group["params"], key=lambda value: (id(value) not in spoilt, value.numel())))
-        for group in optimizer.param_groups
-        if group["params"]
-    ]
+    """Whether a step spoils finite weights or their momentum. Nothing of the job's is within the trial's reach."""
+    trial = object.__new__(type(optimizer))
     try:
-        with torch.random.fork_rng(devices=[]), _no_collectives():
-            idle, stepped = (
-                _try_step(optimizer, samples, gradients=False),
-                _try_step(optimizer, samples, gradients=True),
-            )
+        vars(trial).update(_small_copy(optimizer, spoilt))
+        finite = [value for value in trained_by([trial]) if value.isfinite().all()]
+        with torch.random.fork_rng(devices=[]), no_collectives():
+            type(optimizer).step.__wrapped__(trial)
     except Exception:  # it needs more than was copied
         return False
-    before = [value for _, value in samples]
-    after = _samples_in(stepped)
-    worse = any(old.isfinite().all() and not new.isfinite().all() for old, new in zip(before, after))
-    return (worse or bool(with_spoilt_momentum(stepped))) and all(map(torch.equal, before, _samples_in(idle)))
+    return not all(value.isfinite().all() for value in finite) or bool(with_spoilt_momentum(trial))
 
 
-def _try_step(optimizer: Any, samples: list[tuple[Any, Any]], *, gradients: bool) -> Any:
-    """A copy of the optimizer, with the sampled parameters, after a step. Nothing of the job's is within its reach."""
-    trial = object.__new__(type(optimizer))
-    state: dict[Any, dict[str, Any]] = defaultdict(dict)
-    groups = []
-    for group, value in samples:
-        twin = value.detach().clone().requires_grad_(value.requires_grad)
-        twin.grad = value.grad.clone() if gradients and value.grad is not None else None
-        state[twin] = _unshared(optimizer.state.get(value, {}))
-        groups.append(dict(_unshared(group), params=[twin]))
-    vars(trial).update(_unshared(vars(optimizer)), defaults=_unshared(optimizer.defaults))
-    vars(trial).update(state=state, param_groups=groups)
-    type(optimizer).step.__wrapped__(trial)
-    return trial
-
-
-def _samples_in(trial: Any) -> list[Any]:
-    return [group["params"][0] for group in trial.param_groups]
+def _small_copy(optimizer: Any, spoilt: set[int]) -> dict[str, Any]:
+    """The optimizer's attributes, with one parameter of each group. Those that cannot be copied are left out."""
+    shared = {key: entry for key, entry in optimizer.state.items() if isinstance(key, str)}
+    state: dict[Any, Any] = defaultdict(dict, copy.deepcopy(shared))
+    groups: list[dict[str, Any]] = [dict(_unshared(group), params=[]) for group in optimizer.param_groups]
+    for group, small in zip(optimizer.param_groups, groups):
+        if group["params"]:
+            value = min(group["params"], key=lambda value: (id(value) not in spoilt, value.numel()))
+            twin = value.detach().clone().requires_grad_(value.requires_grad)
+            twin.grad = None if value.grad is None else value.grad.clone()
+            state[twin] = copy.deepcopy(optimizer.state.get(value, {}), {id(value): twin})
+            small["params"].append(twin)
+    own = {name: value for name, value in vars(optimizer).items() if name != "state" and not name.startswith(_HOOKS)}
+    return dict(_unshared(own), state=state, param_groups=groups)
 
 
 def _unshared(values: dict[str, Any]) -> dict[str, Any]:
-    """Copies of the tensors, and the values that cannot change. The rest is left out."""
-    return {
-        name: value.clone() if isinstance(value, Tensor) else value
-        for name, value in values.items()
-        if _cannot_change(value) or isinstance(value, Tensor)
-    }
+    """Copies of those values that are plain data."""
+    return copy.deepcopy({name: value for name, value in values.items() if _is_data(value)})
 
 
-def _cannot_change(value: object) -> bool:
-    if isinstance(value, tuple):
-        return all(map(_cannot_change, value))
+def _is_data(value: Any, depth: int = 0) -> bool:
+    if type(value) in (tuple, list, set, deque, dict, defaultdict):
+        parts = value.items() if isinstance(value, dict) else value
+        return depth < _DEEPEST and all(_is_data(part, depth + 1) for part in parts)
+    if type(value) is Tensor:
+        return not value.requires_grad
     return isinstance(value, _IMMUTABLE) or (isinstance(value, FunctionType) and not value.__closure__)

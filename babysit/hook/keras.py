@@ -21,6 +21,8 @@ def watch_optimizers(module: Any) -> None:
     from . import keras_rescue, tensors, training
 
     def stepped(result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        if keras_rescue.is_trial(args[0]):
+            return
         current = training.current()
         rate = getattr(getattr(args[0], "_learning_rate", None), "value", None)  # a schedule is the job's code
         due = rate is not None and (rate.is_cpu or current.steps % _STEPS_A_DEVICE_READING == 0)

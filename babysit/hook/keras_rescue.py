@@ -7,8 +7,9 @@ import weakref
 from typing import Any
 
 from . import guard, training
-from .held_step import HeldStep, gradient_norms
+from .held_step import HeldStep, gradient_norms, no_collectives
 from .supply import around
+from .tensors import torch
 
 
 class _AsTorch:
@@ -21,23 +22,27 @@ class _AsTorch:
         self.is_held = False
 
     def hold_back(self) -> HeldStep | None:
-        """Keras's own optimizers pass NaN on, even where they clip. A script's own might mend it."""
+        """Keras's own optimizers pass NaN on, even where they clip. A script's own might mend it, so it is tried."""
         assert self.call
         original, optimizer, grads, variables = self.call
-        spoilt = [id(variable.value) for variable, size in zip(variables, gradient_norms(grads)) if math.isnan(size)]
-        self.is_held = bool(spoilt) and type(optimizer).__module__.startswith("keras.")
+        spoilt = [pair for pair, size in zip(zip(grads, variables), gradient_norms(grads)) if math.isnan(size)]
+        self.is_held = bool(spoilt) and (
+            type(optimizer).__module__.startswith("keras.")
+            or _is_sure_to_spoil(original, optimizer, *min(spoilt, key=lambda pair: pair[0].numel()))
+        )
 
         def take() -> None:
             self.is_held = False
             original(optimizer, grads, variables)
 
-        return HeldStep(spoilt, take) if self.is_held else None
+        return HeldStep([id(variable.value) for _, variable in spoilt], take) if self.is_held else None
 
     def __del__(self) -> None:
         guard.call(lambda: training.current().rescuer.optimizer_freed(self))
 
 
 _views: weakref.WeakKeyDictionary[Any, _AsTorch] = weakref.WeakKeyDictionary()
+_trials: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 def adapt(base: Any) -> None:
@@ -45,6 +50,29 @@ def adapt(base: Any) -> None:
     guard.wrap(base, "__init__", _made)
     around(base, "_backend_apply_gradients", _apply)
     around(base, "_get_current_learning_rate", _rate)
+
+
+def is_trial(optimizer: Any) -> bool:
+    """Whether it is the hook's own, whose steps are not the job's."""
+    return optimizer in _trials
+
+
+def _is_sure_to_spoil(update: Any, optimizer: Any, gradient: Any, variable: Any) -> bool:
+    """Whether a new optimizer with the same settings passes the NaN on to a copy of this variable, or to its state."""
+    try:
+        with torch.random.fork_rng(devices=[]), no_collectives():
+            trial = type(optimizer).from_config(optimizer.get_config())
+            _views.pop(trial, None)
+            _trials.add(trial)
+            # A script's `get_config` often leaves its own settings out.
+            settings = {name: value for name, value in vars(optimizer).items() if isinstance(value, (int, float, str))}
+            vars(trial).update(settings, built=False)
+            twin = type(variable)(variable.value.clone(), name=variable.name)
+            trial.build([twin])
+            update(trial, [gradient.clone()], [twin])
+    except Exception:  # it needs more than was copied
+        return False
+    return any(each.value.isnan().any() for each in (twin, *trial.variables))
 
 
 def _made(result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:

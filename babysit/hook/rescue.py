@@ -14,7 +14,7 @@ from functools import partial
 from typing import Any, Iterable, Iterator
 
 from . import agreement, script_loop
-from .held_step import HeldStep, has_other_hooks, hold_back, inside_other_hooks
+from .held_step import HeldStep, has_other_hooks, hold_back, inside_other_hooks, post_hooks_of
 from .loss_level import LossLevel
 from .models import Models
 from .rescue_history import RescueHistory
@@ -56,6 +56,7 @@ class Rescuer:
         self._suspect = self._spoilt_on_purpose = False
         self._just_before: WeightSnapshot | None = None
         self._held: HeldStep | None = None
+        self._went_back_to: WeightSnapshot | None = None  # in the present step
         self._rates: list[tuple[Any, Any, Any]] | None = None  # each group, its own rate and the scaled one
 
     @property
@@ -97,8 +98,11 @@ class Rescuer:
             self._rates = [(group, group["lr"], group["lr"] * self.history.lr_scale) for group in _rated(optimizer)]
             for group, _, scaled in self._rates:
                 group["lr"] = scaled
+        if self._held:  # the last step raised
+            self._held.end()
+        self._held = self._went_back_to = None
         if self._on and not is_capturing():
-            self._done, self._suspect, self._just_before, self._held = self._training.steps, False, None, None
+            self._done, self._suspect, self._just_before = self._training.steps, False, None
             if id(optimizer) not in self._active:
                 self._meet(optimizer)
             if has_gradients:
@@ -114,7 +118,7 @@ class Rescuer:
         if suspect:
             held, self._held = self._held, None
             if held:
-                held.give_gradients_back()
+                held.end()
             with unobserved():
                 bad = held.spoilt if held else self._check.look(trained_by(self._in_use()), loss_is_bad=True)[0]
                 suspect = self._rescue(optimizer, bad or with_spoilt_momentum(optimizer))
@@ -126,6 +130,13 @@ class Rescuer:
             if self.history.rescues:
                 self.history.stepped(self._done + 1, self.loss.recent)
         return suspect
+
+    def after_outer_step(self) -> None:
+        """A wrapper may blend its own copy of the bad weights into those that its inner step had put back."""
+        target, self._went_back_to = self._went_back_to, None
+        if target and self._models:
+            with unobserved():
+                target.put_back(self._in_use(), self._models)
 
     def _all(self) -> list[Any]:
         return list(self._optimizers.values())
@@ -269,7 +280,10 @@ class Rescuer:
             return False
         if self._spoilt_on_purpose or self._training.is_searching_rate():
             return False
-        if not history.count and script_loop.rolls_back_by_itself(script_loop.stack()):
+        if not history.count and (
+            script_loop.rolls_back_by_itself(script_loop.stack())
+            or any(map(script_loop.mends_weights, post_hooks_of(optimizer)))
+        ):
             history.facts["rolls_back_itself"] = True
             return self._give_up("the script goes back to good weights by itself")
         kept = [snapshot for snapshot in self._snapshots.kept if id(optimizer) in snapshot.keys]
@@ -316,6 +330,7 @@ class Rescuer:
         self._models.reset_spoilt_statistics()
         self._probe.forget()
         if not exact:
+            self._went_back_to = target
             self._models.mend_copies()
             self._snapshots.kept = [snapshot for snapshot in self._snapshots.kept if snapshot.step <= target.step]
             self.loss.go_back_to(target.loss)

@@ -70,6 +70,8 @@ class Routine:
     def stepped(self, optimizer: Any) -> None:
         """After a step. An optimizer that calls its base class's `step`, or wraps another, fires each hook twice."""
         if not self.stepping:
+            if not self.optimizer:
+                self._current().rescuer.after_outer_step()
             return
         self.stepping = False
         if id(optimizer) == self.optimizer:

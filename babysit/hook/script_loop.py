@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import ast
+import inspect
 import linecache
 import re
 import sys
 from functools import lru_cache
-from typing import Iterator, Tuple, cast
+from typing import Any, Iterator, Tuple, cast
 
 Place = Tuple[str, int]  # a file and a line
 
@@ -37,6 +38,28 @@ def rolls_back_by_itself(places: list[Place]) -> bool:
     return any(_goes_back(_with_callees(loop, place[0])) for place in places for loop in _loops_around(place))
 
 
+def mends_weights(step_hook: Any) -> bool:
+    """Whether a function that is called after each step goes back from NaN weights, or writes over the NaN."""
+    function = getattr(step_hook, "func", step_hook)  # of a `partial`
+    code = getattr(inspect.unwrap(function if inspect.isroutine(function) else function.__call__), "__code__", None)
+    if code is None:
+        return False
+    functions = (node for node in _outline(code.co_filename) if isinstance(node, (ast.FunctionDef, ast.Lambda)))
+    found = (node for node in functions if _first_line(node) == code.co_firstlineno)
+    bodies = [_with_callees(node, code.co_filename) for node in found]
+    return any(_goes_back(body) or any(map(_overwrites_nan, ast.walk(body))) for body in bodies)
+
+
+def _first_line(function: ast.FunctionDef | ast.Lambda) -> int:
+    return min(node.lineno for node in (function, *getattr(function, "decorator_list", ())))
+
+
+def _overwrites_nan(node: ast.AST) -> bool:
+    """In something other than a gradient."""
+    named = isinstance(node, ast.Call) and _calls(node)[0].startswith("nan_to_num")
+    return named and not any(getattr(part, "attr", None) == "grad" for part in ast.walk(node))
+
+
 def _loops_around(place: Place) -> Iterator[ast.AST]:
     file, line = place
     loops = (node for node in _outline(file) if isinstance(node, (ast.For, ast.While)))
@@ -57,7 +80,7 @@ def _outline(file: str) -> list[ast.AST]:
         tree = ast.parse("".join(linecache.getlines(file)))
     except (SyntaxError, ValueError):  # edited since the job began
         return []
-    return [node for node in ast.walk(tree) if isinstance(node, (ast.For, ast.While, ast.FunctionDef))]
+    return [node for node in ast.walk(tree) if isinstance(node, (ast.For, ast.While, ast.FunctionDef, ast.Lambda))]
 
 
 def _goes_back(loop: ast.AST) -> bool:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+import pickle
+from typing import Any, Iterable
 
 from . import agreement, free_memory
 from .models import Models, norm_of
+from .packed_state import Packed
 from .spare_memory import Block, SpareMemory
 from .tensors import torch
 from .watched_memory import WatchedBlock
@@ -31,12 +33,16 @@ class WeightSnapshot:
         self.keys = set(map(id, optimizers))
         self.block: Block | WatchedBlock | None = None
         self._tensors = _tensors_of(optimizers, models)  # their copies, once it is filled
+        packed: list[Any] = []
         self._values = {
-            (id(optimizer), id(owner)): {name: _value(value) for name, value in state.items()}
+            (id(optimizer), id(owner)): _without_tensors(state, packed)
             for optimizer in optimizers
             for owner, state in optimizer.state.items()
         }
-        self._groups = {id(group): dict(group, params=None) for each in optimizers for group in each.param_groups}
+        _require_plain(packed)
+        self._tensors.update({(Packed, at): tensor for at, tensor in enumerate(packed)})
+        self._packed_count = len(packed)
+        self._numbers = {id(settings): _numbers_in(settings) for each in optimizers for settings in _settings_of(each)}
         self._devices = {key: tensor.device for key, tensor in self._tensors.items()}
         self.size = sum(map(_room_for, self._tensors.values()))
 
@@ -57,32 +63,39 @@ class WeightSnapshot:
         return intact
 
     def _copy_back(self, own: list[Any], models: Models) -> None:
+        packed = [self._on_its_device((Packed, at)) for at in range(self._packed_count if own else 0)]
         for optimizer in own:
-            self._put_state_back(optimizer)
+            self._put_state_back(optimizer, packed)
         for key, tensor in _tensors_of(own, models).items():
             copy = self._tensors.get(key)
             if copy is not None and copy.shape == tensor.shape:
                 tensor.data.copy_(copy)  # `data`, so that a graph that is still in use does not object
 
-    def _put_state_back(self, optimizer: Any) -> None:
+    def _on_its_device(self, key: object) -> Any:
+        return self._tensors[key].to(self._devices[key], copy=True)
+
+    def _put_state_back(self, optimizer: Any, packed: list[Any]) -> None:
         for owner, state in list(optimizer.state.items()):
             values = self._values.get((id(optimizer), id(owner)))
+            if isinstance(values, Packed):
+                optimizer.state[owner] = values.unpack(packed)
+                continue
             if not values:
                 del optimizer.state[owner]  # the optimizer makes it anew
                 continue
             for name, value in values.items():
                 key = id(optimizer), id(owner), name
                 if key not in self._tensors:
-                    state[name] = value
-                elif not isinstance(state.get(name), torch.Tensor):
-                    state[name] = self._tensors[key].to(self._devices[key], copy=True)
+                    state[name] = value.unpack(packed) if isinstance(value, Packed) else value
+                elif getattr(state.get(name), "shape", None) != self._tensors[key].shape:
+                    state[name] = self._on_its_device(key)
             for name in state.keys() - values.keys():
                 del state[name]
-        # Some optimizers keep running sums among a group's settings. The settings themselves are the script's.
-        for group in optimizer.param_groups:
-            for name, value in self._groups.get(id(group), {}).items():
-                if isinstance(group.get(name), float) and not math.isfinite(group[name]):
-                    group[name] = value
+        # Some optimizers keep running sums among their settings. The settings themselves are the script's.
+        for settings in _settings_of(optimizer):
+            for name, value in self._numbers.get(id(settings), {}).items():
+                if _is_number(settings.get(name)) and not math.isfinite(settings[name]):
+                    settings[name] = value.clone() if isinstance(value, torch.Tensor) else value
 
 
 class Snapshots:
@@ -155,12 +168,10 @@ def _tensors_of(optimizers: list[Any], models: Models) -> dict[object, Any]:
     tensors: dict[object, Any] = {id(parameter): parameter for parameter in trained_by(optimizers)}
     for optimizer in optimizers:
         for owner, state in optimizer.state.items():
-            if not isinstance(state, dict):
-                raise CannotCopy("its optimizer keeps its state in a form of its own")
-            held = {name: value for name, value in state.items() if isinstance(value, torch.Tensor)}
-            tensors.update({(id(optimizer), id(owner), name): value for name, value in held.items()})
-    if not all(map(_is_plain, tensors.values())):
-        raise CannotCopy("its weights or its optimizer's state are sharded, or are not plain tensors")
+            if isinstance(state, dict):
+                held = {name: value for name, value in state.items() if isinstance(value, torch.Tensor)}
+                tensors.update({(id(optimizer), id(owner), name): value for name, value in held.items()})
+    _require_plain(tensors.values())
     known = set(map(id, tensors.values()))  # a wrapper may share its optimizer's state
     for optimizer in optimizers:
         tensors.update({key: own for key, own in models.held_by_wrappers(optimizer).items() if id(own) not in known})
@@ -168,15 +179,40 @@ def _tensors_of(optimizers: list[Any], models: Models) -> dict[object, Any]:
     return tensors
 
 
+def _require_plain(tensors: Iterable[Any]) -> None:
+    if not all(map(_is_plain, tensors)):
+        raise CannotCopy("its weights or its optimizer's state are sharded, or are not plain tensors")
+
+
 def _is_plain(tensor: Any) -> bool:
     ordinary = type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.layout is torch.strided
     return ordinary and tensor.device.type in ("cpu", "cuda", "mps", "xpu")
 
 
-def _value(value: object) -> object:
-    if not isinstance(value, (torch.Tensor, *_PLAIN_VALUES)):
-        raise CannotCopy("its optimizer keeps its state in a form of its own")
-    return None if isinstance(value, torch.Tensor) else value
+def _without_tensors(state: object, packed: list[Any]) -> Any:
+    """One entry of an optimizer's state. The tensors of a dict are put back in place; deeper ones go to `packed`."""
+    try:
+        if not isinstance(state, dict):
+            return Packed(state, packed)
+        rest = {name: None if isinstance(value, torch.Tensor) else value for name, value in state.items()}
+        return {name: each if isinstance(each, _PLAIN_VALUES) else Packed(each, packed) for name, each in rest.items()}
+    except (pickle.PicklingError, TypeError, AttributeError, RecursionError):
+        raise CannotCopy("its optimizer's state cannot be pickled") from None
+
+
+def _settings_of(optimizer: Any) -> list[dict[str, Any]]:
+    return [vars(optimizer), *optimizer.param_groups]
+
+
+def _numbers_in(settings: dict[str, Any]) -> dict[str, Any]:
+    numbers = ((name, value) for name, value in settings.items() if _is_number(value))
+    return {name: value.clone() if isinstance(value, torch.Tensor) else value for name, value in numbers}
+
+
+def _is_number(value: Any) -> bool:
+    if type(value) is torch.Tensor:
+        return bool(_is_plain(value) and value.numel() == 1 and value.is_floating_point())
+    return isinstance(value, float)
 
 
 def _room_for(tensor: Any) -> int:

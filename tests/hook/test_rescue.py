@@ -42,7 +42,7 @@ def test_bad_batches_cost_themselves_and_leave_the_rate_alone(tmp_path):
     exact += ["closure_that_is_passed_on", "large_closure_that_steps_another_optimizer"]
     exact += ["large_with_step_hooks", "large_with_step_hooks_and_a_closure"]
     others = ["bad_first_batch", "bad_shard", "bad_batch_each_epoch", "bad_batch_seen_late", "outlier"]
-    others += ["quick_bad_gradient_of_a_finite_loss", "average_in_a_step_hook"]
+    others += ["quick_bad_gradient_of_a_finite_loss", "average_in_a_step_hook", "wrapper_that_blends"]
     jobs, log = run_all(tmp_path, "without_batch_50", *exact, *others, "ddp_bad_batch")
     for name in exact:
         assert (jobs[name].weights, len(dropped(jobs[name]))) == (jobs["without_batch_50"].weights, 1), name
@@ -78,8 +78,25 @@ def test_a_step_is_held_back_only_if_it_would_spoil_the_weights(tmp_path):
     }
 
 
+def test_a_step_hook_that_mends_the_weights_is_left_to(tmp_path):
+    own = ["post_hook_that_overwrites", "post_hook_that_goes_back", "large_post_hook_that_goes_back"]
+    jobs, _ = run_all(tmp_path, *own)
+    (tmp_path / "off").mkdir()
+    alone, _ = run_all(tmp_path / "off", *own, settings={})
+    for name in own:
+        assert (jobs[name].weights, jobs[name].loss < 0.1, dropped(jobs[name])) == (alone[name].weights, True, []), name
+
+
+def test_optimizer_state_of_any_form_is_put_back(tmp_path):
+    exact = ["nested_state", "large_nested_state"]
+    jobs, _ = run_all(tmp_path, "nested_state_without_batch_50", *exact, "nested_state_seen_late")
+    for name in exact:
+        assert (jobs[name].weights, dropped(jobs[name])) == (jobs["nested_state_without_batch_50"].weights, [(50, 50)])
+    assert (jobs["nested_state_seen_late"].loss < 0.1, len(dropped(jobs["nested_state_seen_late"]))) == (True, 1)
+
+
 def test_holding_a_step_back_comes_to_the_same_as_undoing_it(tmp_path):
-    copied = ["keras_lion", "keras_accumulating", "sparse_gradients"]
+    copied = ["keras_lion", "keras_accumulating", "keras_own", "sparse_gradients"]
     jobs, _ = run_all(tmp_path, *copied, *(f"large_{name}" for name in copied), "large_keras_that_mends")
     for name in copied:
         small, large = jobs[name], jobs[f"large_{name}"]

@@ -9,6 +9,7 @@ import os
 import sys
 import time
 import traceback
+from collections import deque
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -191,15 +192,66 @@ def large_keras_accumulating():
     return as_if_large(keras_accumulating)
 
 
-def large_keras_that_mends():
-    def mending(optimizers):
-        class Mending(optimizers.SGD):
+def keras_own(mend=False):
+    """Its setting is not in its config."""
+
+    def own(optimizers):
+        class Own(optimizers.SGD):
+            def __init__(self, mend=False, **options):
+                super().__init__(**options)
+                self.mend = mend
+
             def _clip_gradients(self, grads):
-                return super()._clip_gradients([grad.nan_to_num() for grad in grads])
+                return super()._clip_gradients([grad.nan_to_num() if self.mend else grad for grad in grads])
 
-        return Mending(0.05)
+        return Own(mend, learning_rate=0.05, momentum=0.5)
 
-    return as_if_large(lambda: keras_job(mending), may_copy=True)
+    return keras_job(own)
+
+
+def large_keras_own():
+    return as_if_large(keras_own)
+
+
+def large_keras_that_mends():
+    return as_if_large(lambda: keras_own(mend=True), may_copy=True)
+
+
+class NestedSGD(torch.optim.Optimizer):
+    """As SOAP, Shampoo and MADGRAD do, it keeps tensors in lists, in objects, under a name, and among its settings."""
+
+    def __init__(self, parameters, lr):
+        super().__init__(parameters, {"lr": lr, "norms": {"kind": [2]}, "scale": torch.ones(1)})
+        self.state["steps"], self.drift, self.weights = torch.zeros(()), 0.0, [0.5, 0.25]
+
+    @torch.no_grad()
+    def step(self, closure=None):
+        self.state["steps"] += 1
+        for group in self.param_groups:
+            for value in group["params"]:
+                zeros = SimpleNamespace(owner=value, speed=torch.zeros_like(value))
+                past = self.state[value].setdefault("past", deque([zeros], maxlen=2))
+                past.append(SimpleNamespace(owner=value, speed=past[-1].speed * self.weights[0] + value.grad))
+                group["scale"] += 0 * value.grad.norm(*group["norms"]["kind"])
+                self.drift += 0 * value.grad.sum().item()
+                rate = group["lr"] * group["scale"] * (1 + 1 / self.state["steps"]) + self.drift
+                past[0].owner.sub_(rate * past[-1].speed)
+
+
+def nested_state_without_batch_50():
+    return Job(NestedSGD).train(skip=[50])
+
+
+def nested_state():
+    return Job(NestedSGD).train([50])
+
+
+def large_nested_state():
+    return as_if_large(nested_state)
+
+
+def nested_state_seen_late():
+    return bad_batch_seen_late(NestedSGD)
 
 
 class Wrapper(torch.optim.Optimizer):
@@ -209,6 +261,15 @@ class Wrapper(torch.optim.Optimizer):
 
     def step(self, closure=None):
         self.inner.step(closure)
+
+
+class Blending(Wrapper):
+    def step(self, closure=None):
+        values = self.param_groups[0]["params"]
+        starts = [value.detach() + 0 * value.grad for value in values]
+        self.inner.step(closure)
+        for value, start in zip(values, starts, strict=True):
+            value.data.lerp_(start, 0.1)
 
 
 class TalkingSGD(OwnSGD):
@@ -233,6 +294,10 @@ class Shifted(nn.Module):
 
 def closure_that_is_passed_on():
     return bad_batch_in_a_closure(kind=Wrapper)
+
+
+def wrapper_that_blends():
+    return Job(Blending).train([50])
 
 
 def own_optimizer_without_batch_50():
@@ -291,7 +356,7 @@ def large_own_optimizer_that_mends():
 
 
 def large_own_optimizer_that_needs_gradients():
-    return as_if_large(lambda: Job(OwnSGD, strict=True).train([50]), may_copy=True)
+    return as_if_large(lambda: Job(OwnSGD, strict=True).train([50]))
 
 
 def large_wrapped_optimizer():
@@ -340,6 +405,34 @@ def step_hook_that_mends():
 
 def large_step_hook_that_mends():
     return as_if_large(step_hook_that_mends, may_copy=True)
+
+
+def post_hook_that_mends(make_hook):
+    job = Job(torch.optim.SGD, norm=False)
+    job.optimizer.register_step_post_hook(make_hook(job.model))
+    return job.train([50])
+
+
+def post_hook_that_overwrites():
+    return post_hook_that_mends(lambda model: lambda *_: [value.data.nan_to_num_(0.1) for value in model.parameters()])
+
+
+class GoingBack:
+    def __init__(self, model):
+        self.model, self.first = model, copy.deepcopy(model.state_dict())
+
+    @torch.no_grad()
+    def __call__(self, *_):
+        if not all(value.isfinite().all() for value in self.model.parameters()):
+            self.model.load_state_dict(self.first)
+
+
+def post_hook_that_goes_back():
+    return post_hook_that_mends(GoingBack)
+
+
+def large_post_hook_that_goes_back():
+    return as_if_large(post_hook_that_goes_back)
 
 
 def sparse_gradients():
