@@ -38,14 +38,15 @@ def rescue_settings(case: Case, plan: Plan, steps_before: int) -> HookSettings:
 
 
 def record_rescues(case: Case) -> None:
-    """Adds an action for each new rescue, and settles the outcome of those that were pending."""
+    """Adds an action for each new rescue, settles those that were pending, and retracts one that did not last."""
     hook, handle = case.run.hook, case.record.handle
     if not (hook.rescues and handle and handle.receipt):
         return
     for rescue in hook.rescues:
         action_id = f"{Path(handle.receipt).name}-{hook.pid}-{rescue.number}"
         known = case.action(action_id)
-        if known.outcome != "pending" if known else not rescue.is_listed:
+        unsettled = ("pending", "verified") if _was_undone(case.run, rescue) else ("pending",)
+        if known.outcome not in unsettled if known else not rescue.is_listed:
             continue
         action = _action(case.run, rescue, action_id)
         if known is None:
@@ -73,11 +74,17 @@ def _action(run: Run, rescue: Rescue, action_id: str) -> Action:
     )
 
 
+def _was_undone(run: Run, rescue: Rescue) -> bool:
+    """Whether it was to cure a lasting trouble, and the next rescue threw away all that was done since."""
+    following = run.hook.rescues[rescue.number : rescue.number + 1]
+    return rescue.cause != "batch" and any(later.back_to_step <= rescue.step for later in following)
+
+
 def _outcome(run: Run, rescue: Rescue) -> tuple[Outcome, str]:
     latest = rescue.number == len(run.hook.rescues)
     if latest and run.hook.weights_finite is False:
         return "failed", "the weights went bad again"
-    if not latest and rescue.cause != "batch" and run.hook.rescues[rescue.number].back_to_step <= rescue.step:
+    if _was_undone(run, rescue):
         return "failed", "the trouble came back"
     if rescue.held:
         return "verified", f"the hook saw {rescue.steps_after} more steps with finite weights"

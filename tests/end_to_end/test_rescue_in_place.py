@@ -42,8 +42,9 @@ for step in range(start + 1, 201):
     if {killed} and not args.resume:
         os.kill(os.getpid(), signal.SIGKILL)
     time.sleep(0.005)
+    {then}
 """
-HEALTHY = {"rate": "0.01", "bad": "False", "saves": "True", "killed": "False"}
+HEALTHY = {"rate": "0.01", "bad": "False", "saves": "True", "killed": "False", "then": ""}
 
 
 def run(workspace, **parts):
@@ -72,6 +73,18 @@ def test_a_relaunch_keeps_the_lowered_rate_and_passes_over_what_was_dropped(work
     assert "The loss had gone up from" in issue and "in going back from step" in issue
     assert "rescued in place, with the weights of step" in workspace.read("issues/loss-nan-in-train.svg")
     assert "changed: lr 2 -> 0.6\n  lost to repairs: " in done.stdout
+
+
+def test_a_rescue_is_not_left_verified_once_the_next_has_thrown_away_all_since(workspace):
+    configure(workspace)
+    then = """import glob, sys
+    if step == 60:  # as with a large model, whose snapshots are far apart
+        sys.modules["_babysit_hook.snapshots"].Snapshots.add = lambda self, snapshot: None
+    while step == 140 and "status: resolved" not in "".join(open(f).read() for f in glob.glob("issues/*.md")):
+        time.sleep(0.05)"""
+    done, _, history = run(workspace, rate="0.01 if step <= 60 else 2 if step <= 140 else 7", saves="False", then=then)
+    outcomes = [action["outcome"] for action in history if action["playbook"] == "rescue-in-place"]
+    assert (done.returncode, outcomes) == (0, ["failed", "verified"])
 
 
 @pytest.mark.trainers
