@@ -99,6 +99,18 @@ optimizer.register_step_pre_hook(lambda *_: None)
 print(f"with a step hook {undoing_s(lambda: step(torch.nan)):.2f} s")
 sys.modules["_babysit_hook.rescue"].hold_back = lambda optimizer: None
 print(f"by a copy {undoing_s(lambda: step(torch.nan)):.2f} s")
+training = sys.modules["_babysit_hook.training"].current()
+training.end_routine()
+training.rescuer._due, training.rescuer._saves_up = 0, False
+step(1)  # with a snapshot, which then lies idle
+time.sleep(60)
+if watched := training.rescuer._snapshots._memory._watched:
+    import os, psutil
+    (watcher,) = (each for each in psutil.process_iter() if os.getsid(each.pid) == watched._watcher.pid)
+    share = sum(watcher.cpu_times()[:2]) / (time.time() - watcher.create_time())
+    print(f"the memory watcher takes {share:.2%} of a core and {watcher.memory_info().rss >> 20} MiB")
+sys.modules["_babysit_hook.step_checks"].is_on_host = lambda tensor: False  # as on a GPU, it is seen a step late
+print(f"from a snapshot a minute old {undoing_s(lambda: (step(torch.nan), step(1))):.2f} s")
 """
 RESCUE = {"rescue": vars(RescueInPlace())}
 
