@@ -117,7 +117,7 @@ class Operator:
             self._stepper.conclude(case, "unverified", "its job was declared gone")
 
     def _stop_on_record(self, case: Case, who: str, how: Stop, success: bool) -> None:
-        if case.verdict.state != "finished" or case.run.job.live:
+        if case.run.job.live or not (case.verdict.state == "finished" or case.record.stopped_by):
             case.update(**{"ended_well" if success else "stopped_by": who})
         self._abandon(case, f"it was stopped by {who}")
         if not (case.job_now().live or case.run.job.pids):

@@ -134,6 +134,13 @@ def test_stop_is_final_even_under_a_supervisor(workspace):
     assert (workspace.check("--fix")["runs"][0]["state"], len(workspace.launches())) == ("stopped", 1)
 
 
+def test_stopping_a_stopped_run_keeps_the_first_cause(workspace):
+    supervisor = supervised(workspace)
+    supervisor.terminate()
+    supervisor.wait()
+    assert "SIGTERM" in workspace.babysit("stop").stdout
+
+
 def test_stop_asks_through_the_stop_file_first_and_removes_it(workspace):
     polite = '    if Path("STOP").exists():\n        print("Stop file detected")\n        break\n    step += 1\n'
     workspace.write("train.py", workspace.read("train.py").replace("    step += 1\n", polite))
