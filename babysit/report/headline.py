@@ -185,8 +185,10 @@ def _witnessed(run: Run) -> Iterator[_Part]:
 
 
 def _is_of_a_dropped_step(run: Run) -> bool:
-    """Whether the last loss was logged while it blew up, and a rescue has undone that."""
+    """Whether the last loss was logged while it blew up, or is NaN, and a rescue has undone that."""
     step, hook = run.loss.steps[-1] if run.loss and run.loss.steps else None, run.hook
+    if hook.is_rescued and run.loss and run.loss.nonfinite_streak:  # a running mean stays NaN
+        return True
     climbs = [rescue for rescue in hook.rescues if rescue.cause != "batch"] if hook.is_rescued else []
     return step is not None and any(one.back_to_step < step - hook.steps_before <= one.step for one in climbs)
 
