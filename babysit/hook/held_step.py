@@ -102,6 +102,13 @@ def post_hooks_of(optimizer: Any) -> list[Any]:
     return [*getattr(optimizer, "_optimizer_step_post_hooks", {}).values(), *everyones.values()]
 
 
+def call_own_post_hook_last() -> None:
+    """It was registered before any of the script's. Nothing else is reordered."""
+    hooks = sys.modules["torch.optim.optimizer"]._global_optimizer_post_hooks
+    for key in [key for key, hook in hooks.items() if getattr(hook, "__module__", "").startswith(f"{__package__}.")]:
+        hooks.move_to_end(key)
+
+
 def no_collectives() -> Any:
     """A context in which a call to other ranks raises. They might not answer a trial."""
 

@@ -14,7 +14,7 @@ from functools import partial
 from typing import Any, Iterable, Iterator
 
 from . import agreement, script_loop
-from .held_step import HeldStep, has_other_hooks, hold_back, inside_other_hooks, post_hooks_of
+from .held_step import HeldStep, call_own_post_hook_last, has_other_hooks, hold_back, inside_other_hooks, post_hooks_of
 from .loss_level import LossLevel
 from .models import Models
 from .rescue_history import RescueHistory
@@ -53,7 +53,7 @@ class Rescuer:
         self._saves_up = False  # for the second snapshot of a large model
         self.trusts_loss = False  # to show a bad batch
         self._first_norm: float | None = None
-        self._suspect = self._spoilt_on_purpose = False
+        self._suspect = self._spoilt_on_purpose = self._script_looks_first = False
         self._just_before: WeightSnapshot | None = None
         self._held: HeldStep | None = None
         self._went_back_to: WeightSnapshot | None = None  # in the present step
@@ -77,6 +77,7 @@ class Rescuer:
         if self._optimizers and not set(map(id, tensors)).isdisjoint(map(id, trained_by(self._all()))):
             self._training.end_routine()
             self._snapshots.kept, self._due, self._spoilt_on_purpose = [], 0, False
+            self._suspect, self._just_before = bool(self._held), None  # a step hook may load
             self.loss.forget()
             self._probe.forget()
             self.history.script_loaded()
@@ -176,7 +177,12 @@ class Rescuer:
         wraps = any(id(value) in self._optimizers and value is not optimizer for value in vars(optimizer).values())
         if not (spoilt and self._probe.is_prompt and self._needless < _NEEDLESS_COPIES) or wraps:
             return
-        if has_other_hooks(optimizer):
+        hooked = has_other_hooks(optimizer)
+        self._script_looks_first = hooked and any(map(script_loop.looks_for_nan, post_hooks_of(optimizer)))
+        if self._script_looks_first:  # its hook may mend the weights, so the step is taken, and judged after that
+            call_own_post_hook_last()
+            self._make_undoable(optimizer)
+        elif hooked:
             before, after = partial(self._make_undoable, optimizer), partial(self._training.end_step, optimizer)
             inside_other_hooks(optimizer, before, after, wait=not in_closure)
         else:
@@ -186,7 +192,8 @@ class Rescuer:
         if self._suspect:
             with self._copying():
                 copy = self._snapshot([optimizer])
-                self._held = hold_back(optimizer) if copy and copy.size > _LARGE_BYTES else None
+                may_hold = copy and copy.size > _LARGE_BYTES and not self._script_looks_first
+                self._held = hold_back(optimizer) if may_hold else None
                 self._just_before = copy if copy and (self._held or self._snapshots.fill_if_room(copy)) else None
 
     @contextmanager
@@ -280,10 +287,7 @@ class Rescuer:
             return False
         if self._spoilt_on_purpose or self._training.is_searching_rate():
             return False
-        if not history.count and (
-            script_loop.rolls_back_by_itself(script_loop.stack())
-            or any(map(script_loop.mends_weights, post_hooks_of(optimizer)))
-        ):
+        if not history.count and script_loop.rolls_back_by_itself(script_loop.stack()):
             history.facts["rolls_back_itself"] = True
             return self._give_up("the script goes back to good weights by itself")
         kept = [snapshot for snapshot in self._snapshots.kept if id(optimizer) in snapshot.keys]
@@ -329,9 +333,10 @@ class Rescuer:
                 older.put_back([], self._models)
         self._models.reset_spoilt_statistics()
         self._probe.forget()
+        if not exact or self._script_looks_first:
+            self._models.mend_copies()
         if not exact:
             self._went_back_to = target
-            self._models.mend_copies()
             self._snapshots.kept = [snapshot for snapshot in self._snapshots.kept if snapshot.step <= target.step]
             self.loss.go_back_to(target.loss)
 

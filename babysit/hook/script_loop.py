@@ -13,6 +13,7 @@ from typing import Any, Iterator, Tuple, cast
 Place = Tuple[str, int]  # a file and a line
 
 _CHECK = re.compile(r"(?i)finite|is_?inf|(?<![a-z])(is)?nan|diverge")
+_GOOD = re.compile(r"(?i)(?<!non)(?<!non_)(?<!not_)(?<!in)finite")
 _GOING_BACK = re.compile(r"(?i)^_*(re)?load|restor|roll_?back|recover|revert|rewind")
 _SWEEP = re.compile(r"-packages/(optuna|hyperopt|keras_tuner|ray/tune|wandb/agents|sklearn/model_selection)/")
 _LIBRARY = re.compile(r"[/\\](site|dist)-packages[/\\]|^<")
@@ -38,26 +39,19 @@ def rolls_back_by_itself(places: list[Place]) -> bool:
     return any(_goes_back(_with_callees(loop, place[0])) for place in places for loop in _loops_around(place))
 
 
-def mends_weights(step_hook: Any) -> bool:
-    """Whether a function that is called after each step goes back from NaN weights, or writes over the NaN."""
+def looks_for_nan(step_hook: Any) -> bool:
+    """Whether the source of a function, or of one in its file that it calls, tests for NaN or writes over it."""
     function = getattr(step_hook, "func", step_hook)  # of a `partial`
     code = getattr(inspect.unwrap(function if inspect.isroutine(function) else function.__call__), "__code__", None)
     if code is None:
         return False
     functions = (node for node in _outline(code.co_filename) if isinstance(node, (ast.FunctionDef, ast.Lambda)))
     found = (node for node in functions if _first_line(node) == code.co_firstlineno)
-    bodies = [_with_callees(node, code.co_filename) for node in found]
-    return any(_goes_back(body) or any(map(_overwrites_nan, ast.walk(body))) for body in bodies)
+    return any(_checks(_with_callees(node, code.co_filename), {}) for node in found)
 
 
 def _first_line(function: ast.FunctionDef | ast.Lambda) -> int:
     return min(node.lineno for node in (function, *getattr(function, "decorator_list", ())))
-
-
-def _overwrites_nan(node: ast.AST) -> bool:
-    """In something other than a gradient."""
-    named = isinstance(node, ast.Call) and _calls(node)[0].startswith("nan_to_num")
-    return named and not any(getattr(part, "attr", None) == "grad" for part in ast.walk(node))
 
 
 def _loops_around(place: Place) -> Iterator[ast.AST]:
@@ -86,14 +80,16 @@ def _outline(file: str) -> list[ast.AST]:
 def _goes_back(loop: ast.AST) -> bool:
     nodes = list(ast.walk(loop))
     verdicts = {  # as in `bad = not loss.isfinite()`
-        name
+        name: node.value
         for node in nodes
-        if isinstance(node, (ast.Assign, ast.AugAssign)) and _checks(node.value, set())
+        if isinstance(node, (ast.Assign, ast.AugAssign)) and _checks(node.value, {})
         for target in (node.targets if isinstance(node, ast.Assign) else [node.target])
         for name in _names(target)
     }
     branches = [node for node in nodes if isinstance(node, ast.If) and _checks(node.test, verdicts)]
     if any(_GOING_BACK.search(name) for branch in branches for name in _calls(branch)):
+        return True
+    if any(_overwrites(node) for branch in branches for part in _when_bad(branch, verdicts) for node in ast.walk(part)):
         return True
     raises = any(isinstance(node, ast.Raise) for branch in branches for node in ast.walk(branch))
     handlers = (node for node in nodes if isinstance(node, ast.ExceptHandler))
@@ -102,10 +98,29 @@ def _goes_back(loop: ast.AST) -> bool:
     return any(_CHECK.search(name) and _GOING_BACK.search(name) for name in _calls(loop))
 
 
-def _checks(test: ast.AST, verdicts: set[str]) -> bool:
+def _when_bad(branch: ast.If, verdicts: dict[str, ast.expr]) -> list[ast.stmt]:
+    """The side of a test for NaN that is taken when there is one. The other may well update a moving average."""
+    tests = [branch.test, *(verdicts[name] for name in _names(branch.test) if name in verdicts)]
+    negations = sum(isinstance(node, (ast.Not, ast.Invert)) for test in tests for node in ast.walk(test))
+    asks_if_good = any(_GOOD.search(name) for test in tests for name in _calls(test))
+    return branch.body if bool(negations % 2) == asks_if_good else branch.orelse
+
+
+def _overwrites(node: ast.AST) -> bool:
+    """As `p.copy_(good)` and `p.data = good` do, to something other than a gradient."""
+    if isinstance(node, ast.Call) and _calls(node)[0] in ("copy_", "_foreach_copy_"):
+        target: ast.AST = node.func
+    elif isinstance(node, ast.Assign) and getattr(node.targets[0], "attr", None) == "data":
+        target = node.targets[0]
+    else:
+        return False
+    return not any(getattr(part, "attr", None) == "grad" for part in ast.walk(target))
+
+
+def _checks(test: ast.AST, verdicts: dict[str, ast.expr]) -> bool:
     compares = (node for node in ast.walk(test) if isinstance(node, ast.Compare))
     with_itself = any(ast.dump(node.left) == ast.dump(node.comparators[0]) for node in compares)
-    return with_itself or any(map(_CHECK.search, _calls(test))) or not verdicts.isdisjoint(_names(test))
+    return with_itself or any(map(_CHECK.search, _calls(test))) or not verdicts.keys().isdisjoint(_names(test))
 
 
 def _calls(tree: ast.AST) -> list[str]:

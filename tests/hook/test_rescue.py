@@ -43,6 +43,8 @@ def test_bad_batches_cost_themselves_and_leave_the_rate_alone(tmp_path):
     exact += ["large_with_step_hooks", "large_with_step_hooks_and_a_closure"]
     others = ["bad_first_batch", "bad_shard", "bad_batch_each_epoch", "bad_batch_seen_late", "outlier"]
     others += ["quick_bad_gradient_of_a_finite_loss", "average_in_a_step_hook", "wrapper_that_blends"]
+    others += ["post_hook_that_only_looks"]
+    exact += ["loop_that_averages_while_finite"]
     jobs, log = run_all(tmp_path, "without_batch_50", *exact, *others, "ddp_bad_batch")
     for name in exact:
         assert (jobs[name].weights, len(dropped(jobs[name]))) == (jobs["without_batch_50"].weights, 1), name
@@ -78,8 +80,9 @@ def test_a_step_is_held_back_only_if_it_would_spoil_the_weights(tmp_path):
     }
 
 
-def test_a_step_hook_that_mends_the_weights_is_left_to(tmp_path):
+def test_a_step_hook_or_a_loop_that_mends_the_weights_is_left_to(tmp_path):
     own = ["post_hook_that_overwrites", "post_hook_that_goes_back", "large_post_hook_that_goes_back"]
+    own += ["global_post_hook_that_copies", "loop_that_copies_back"]
     jobs, _ = run_all(tmp_path, *own)
     (tmp_path / "off").mkdir()
     alone, _ = run_all(tmp_path / "off", *own, settings={})

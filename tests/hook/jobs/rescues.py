@@ -368,9 +368,12 @@ def with_step_hooks(train=lambda job: job.train([50]), mend=False):
     job, seen = Job(norm=not mend), []
 
     def look(*_):
-        seen.append([value.grad.nan_to_num_() if mend else value.grad.norm() for value in job.model.parameters()])
+        seen.append([value.grad.norm() for value in job.model.parameters()])
 
-    handle = job.optimizer.register_step_pre_hook(look)
+    def clean(*_):
+        seen.append([value.grad.nan_to_num_() for value in job.model.parameters()])
+
+    handle = job.optimizer.register_step_pre_hook(clean if mend else look)
     job.optimizer.register_step_post_hook(look)
     train(job)
     assert (len(seen), list(job.optimizer._optimizer_step_pre_hooks)) == (2 * STEPS, [handle.id])
@@ -427,12 +430,53 @@ class GoingBack:
             self.model.load_state_dict(self.first)
 
 
+def global_post_hook_that_copies():
+    job = Job(torch.optim.SGD, norm=False)
+    pairs = [(value.data, value.detach().clone()) for value in job.model.parameters()]
+
+    def guard(*_):
+        for value, first in pairs:
+            value.copy_(torch.where(value.isnan(), first, value))
+
+    sys.modules["torch.optim.optimizer"].register_optimizer_step_post_hook(guard)
+    return job.train([50])
+
+
+def loop_that_copies_back():
+    job = Job(torch.optim.SGD, norm=False)
+    pairs = [(value.data, value.detach().clone()) for value in job.model.parameters()]
+    for step in range(1, STEPS + 1):
+        job.step(step, math.nan if step == 50 else None)
+        fine = all(value.isfinite().all() for value, _ in pairs)
+        if not fine:
+            for value, first in pairs:
+                value.copy_(first)
+    return job
+
+
+def loop_that_averages_while_finite():
+    job, mean = Job(), torch.zeros(())
+    for step in range(1, STEPS + 1):
+        loss = job.step(step, math.nan if step == 50 else None)
+        if math.isfinite(loss):
+            mean.copy_(0.9 * mean + 0.1 * loss)
+    return job
+
+
+def post_hook_that_only_looks():
+    job = Job(norm=False)
+    average = torch.optim.swa_utils.AveragedModel(job.model, avg_fn=lambda mean, value, _: mean.lerp(value, 0.1))
+    job.optimizer.register_step_post_hook(lambda *_: (average.update_parameters(job.model), math.isnan(0)))
+    job.train([50]).model = average
+    return job
+
+
 def post_hook_that_goes_back():
     return post_hook_that_mends(GoingBack)
 
 
 def large_post_hook_that_goes_back():
-    return as_if_large(post_hook_that_goes_back)
+    return as_if_large(post_hook_that_goes_back, may_copy=True)
 
 
 def sparse_gradients():
