@@ -12,8 +12,8 @@ the weights, through `graph` and `tensors`, and `resume` tells what was restored
 
 `rescue` undoes NaN weights. It decides by `step_checks`, `loss_level` and `script_loop`, keeps `snapshots` of `models`
 in `spare_memory` within `free_memory`, has ranks act together through `agreement`, and tells `rescue_history`.
-Large snapshots lie in `watched_memory`, under `memory_watcher`. `packed_state` takes apart nested state,
-`held_step` spares a copy, and `keras_rescue` adapts Keras.
+`snapshot_pace` spaces them, and `packed_state` takes nested state apart for them. Large ones lie in `watched_memory`,
+under `memory_watcher`. `held_step` spares a copy, and `keras_rescue` adapts Keras.
 
 The adapters `transformers`, `lightning` (with `loaders`), `keras_fit` and `stable_baselines` give a trainer what
 `supply` holds for it, in place of flags. Through `last_save`, the first two save when they are told to stop.

@@ -18,13 +18,11 @@ from .held_step import HeldStep, call_own_post_hook_last, has_other_hooks, hold_
 from .loss_level import LossLevel
 from .models import Models
 from .rescue_history import RescueHistory
+from .snapshot_pace import FEWEST_STEPS, MOST_STEPS, QUICK_SHARE_OF_TIME, SHARE_OF_TIME, SnapshotPace
 from .snapshots import CannotCopy, Snapshots, WeightSnapshot, buffers_are_finite, trained_by
 from .step_checks import GradientProbe, WeightCheck, with_spoilt_momentum
 from .tensors import is_capturing, unobserved
 
-_SHARE_OF_TIME, _QUICK_SHARE_OF_TIME = 0.004, 0.0005
-_SPARE_S = 0.03  # that snapshots may take beyond their share, which covers the start of a small job
-_FEWEST_STEPS, _MOST_STEPS = 4, 5000  # between snapshots
 _MOST_UNPROBED = 0.1  # of the steps before the last snapshot
 _BLOWN_UP = 10  # times the norm of the weights
 _STREAK = 8  # of bad batches, after which the weights are suspected too
@@ -47,9 +45,8 @@ class Rescuer:
         self._made_at: dict[int, list[script_loop.Place]] = {}
         self._models: Models | None = None
         self._on = bool(settings.get("most"))
-        self._done = self._due = self._paced_step = self._needless = 0
-        self._began = self._paced_at = time.monotonic()
-        self._spent_s = 0.0
+        self._done = self._due = self._second_due = self._needless = 0
+        self._pace = SnapshotPace()
         self._saves_up = False  # for the second snapshot of a large model
         self.trusts_loss = False  # to show a bad batch
         self._first_norm: float | None = None
@@ -91,7 +88,7 @@ class Rescuer:
             # An unprobed bad gradient costs the steps since the last snapshot, which must be few beside those before.
             # On the host a copy takes about one step, which is less than probing them all would.
             self._due = min(self._due, int(self._snapshots.kept[-1].step * (1 + _MOST_UNPROBED)))
-        return self._due - done if self._on else _MOST_STEPS
+        return self._due - done if self._on else MOST_STEPS
 
     def before_step(self, optimizer: Any, has_gradients: bool, in_closure: bool = False) -> None:
         """A step with a closure, as in Lightning, calls it twice: first without the gradients, then with them."""
@@ -155,7 +152,7 @@ class Rescuer:
                     self.loss.forget()
                 self._first_norm, self._check = None, WeightCheck()
                 self.history.new_model()
-            if agreement.count() > 1 or self._credit_s() > -_SPARE_S or not self._done:
+            if agreement.count() > 1 or self._pace.can_afford_one(self._share) or not self._done:
                 self._due = self._done
 
     def _prepare(self, optimizer: Any, in_closure: bool) -> None:
@@ -164,7 +161,7 @@ class Rescuer:
             spoilt = False
         else:
             spoilt = self._probe.is_spoilt(optimizer, self._training.loss_is_bad and agreement.count() == 1)
-        if self._saves_up and self._snapshots.kept and self._done >= max(self._due, _FEWEST_STEPS):
+        if self._saves_up and self._snapshots.kept and self._done >= max(self._due, FEWEST_STEPS):
             self._put_off_second_snapshot()
         if not spoilt and self._done < self._due:
             return
@@ -233,20 +230,30 @@ class Rescuer:
         relapse = self.history.has_gone_back and self.loss.is_far_above(self.history.level)
         snapshot.calm, relapse = agreement.agree(f"{self.history.count}/state/{self._done}", (calm, relapse))
         began = self._clock() if searched and not self._done else began  # a cost of starting, like an import
-        self._snapshots.add(snapshot)
-        self._saves_up = not self._done and snapshot.size > _LARGE_BYTES
-        due = self._done + self._interval(self._clock() - began)
+        due = self._keep(snapshot, began)
         self._due = agreement.agree(f"{self.history.count}/next/{self._done}", due)
         self._suspect = self._suspect or relapse
         self.history.relapsed = relapse
         self.history.facts["snapshot_bytes"] = self._snapshots.size
         self._active, self._earlier = set(), self._active
 
+    def _keep(self, snapshot: WeightSnapshot, began: float) -> int:
+        """Returns the step at which the next is due."""
+        kept, done = self._snapshots.kept, self._done
+        if done < self._second_due and [each.keys for each in kept] == [snapshot.keys] and not self.trusts_loss:
+            # On a device, a leap in the weights shows before one in the loss does.
+            sound = snapshot.calm and snapshot.weight_norm <= _BLOWN_UP * max(kept[0].weight_norm, 1)
+            if sound and not self._snapshots.renew(snapshot):
+                return self._second_due
+            return min(done + self._pace.steps_to_renewal(self._clock() - began, done, self._share), self._second_due)
+        self._snapshots.add(snapshot)
+        self._saves_up, self._second_due = not done and snapshot.size > _LARGE_BYTES, 0
+        return done + self._pace.steps_to_next(self._clock() - began, done, self._share)
+
     def _put_off_second_snapshot(self) -> None:
-        """With the optimizer's state it is up to three times the first, so the time for it is earned beforehand."""
-        elapsed_s = time.monotonic() - self._paced_at
-        due = int(2 * self._spent_s / self._share / elapsed_s * self._done)
-        self._due, self._saves_up = agreement.agree("second", min(due, _MOST_STEPS)), False
+        """It needs new memory, which is far slower to fill than that of the first."""
+        self._second_due = agreement.agree("second", self._pace.step_of_second(self._done, self._share))
+        self._due, self._saves_up = self._done if len(self._snapshots.kept) == 1 else self._second_due, False
 
     @property
     def _may_trust_loss(self) -> bool:
@@ -255,26 +262,11 @@ class Rescuer:
 
     @property
     def _share(self) -> float:
-        return _QUICK_SHARE_OF_TIME if self._may_trust_loss else _SHARE_OF_TIME
-
-    def _credit_s(self) -> float:
-        return _SPARE_S + (time.monotonic() - self._began) * self._share - self._spent_s
+        return QUICK_SHARE_OF_TIME if self._may_trust_loss else SHARE_OF_TIME
 
     def _clock(self) -> float:
         """For what a snapshot costs. On a busy host, time that went to other processes is no part of that."""
         return time.thread_time() if self._probe.is_prompt else time.monotonic()
-
-    def _interval(self, cost_s: float) -> int:
-        """The steps until the next snapshot, so that snapshots keep to their share of the time."""
-        now = time.monotonic()
-        steps, step_s = self._done - self._paced_step, now - cost_s - self._paced_at
-        self._spent_s += cost_s
-        self._paced_step, self._paced_at = self._done, now
-        if steps <= 0:  # nothing is known of the pace, but a step takes at least as long as a copy
-            return _FEWEST_STEPS if self._credit_s() > _SPARE_S / 2 else int(0.25 / _SHARE_OF_TIME)
-        owed_s = max(cost_s - self._credit_s(), 0)
-        needed = min(owed_s, 4 * cost_s) / self._share / max(step_s / steps, 1e-6)
-        return int(min(max(needed, _FEWEST_STEPS, min(self._done // 16, 50)), _MOST_STEPS))
 
     def _rescue(self, optimizer: Any, bad: list[int]) -> bool:
         began, history, step = time.monotonic(), self.history, self._done + 1
@@ -317,7 +309,7 @@ class Rescuer:
         grown = before and last and before.weight_norm > _BLOWN_UP**2 * max(last.weight_norm, 1)
         if relapsed or self.loss.was_high or grown or (kept and not kept[-1].calm and self.loss.is_far_above(0)):
             # What led to the climb is already in the weights a little before it shows.
-            early = [snapshot for snapshot in calm if snapshot.step <= step - 2 * _FEWEST_STEPS] or calm[:1]
+            early = [snapshot for snapshot in calm if snapshot.step <= step - 2 * FEWEST_STEPS] or calm[:1]
             return (early[-1] if early else None), history.has_gone_back or not self.loss.sudden, "climb"
         streak = history.streak(step, late=not self._probe.is_prompt)
         if before and (streak != _STREAK or last is None):

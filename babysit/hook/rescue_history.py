@@ -72,6 +72,7 @@ class RescueHistory:
             "lr": record.number(self._rate()),
             "lr_factor": factor,
             "lr_scale": self.lr_scale,
+            "optimizer_reset": target.lacks_state,
             "parameters": names[:_MOST_NAMES],
             "loss_before": record.number(target.loss),
             "lead_up": self._lead_up() if len(self.rescues) < _MOST_LEAD_UPS else [],
@@ -89,7 +90,8 @@ class RescueHistory:
             first, end = before + target.step + 1, before + step
             dropped = f"step {end}" if first == end else f"steps {first} to {end}"
             rate = f"now {self.lr_scale:.3g} times the script's" if factor != 1 else "unchanged"
-            say(f"{_CAUSES[cause]}; dropped {dropped} and carried on; the learning rate is {rate}")
+            how = " with the optimizer's state reset" * target.lacks_state
+            say(f"{_CAUSES[cause]}; dropped {dropped} and carried on{how}; the learning rate is {rate}")
 
     def stepped(self, step: int, loss: float) -> None:
         last = self.rescues[-1]

@@ -30,6 +30,7 @@ class WeightSnapshot:
         self.step = step
         self.time = self.weight_norm = self.loss = 0.0
         self.calm = True  # the loss was at its usual level
+        self.lacks_state = False  # its optimizers' state was left out
         self.keys = set(map(id, optimizers))
         self.block: Block | WatchedBlock | None = None
         self._tensors = _tensors_of(optimizers, models)  # their copies, once it is filled
@@ -44,6 +45,18 @@ class WeightSnapshot:
         self._packed_count = len(packed)
         self._numbers = {id(settings): _numbers_in(settings) for each in optimizers for settings in _settings_of(each)}
         self._devices = {key: tensor.device for key, tensor in self._tensors.items()}
+        self.size = sum(map(_room_for, self._tensors.values()))
+
+    @property
+    def has_state(self) -> bool:
+        return any(self._values.values())
+
+    def leave_state_out(self) -> None:
+        """Before it is filled. Its optimizers will then start afresh, as at the first step."""
+        owners = self._values.keys()
+        is_state = {key for key in self._tensors if isinstance(key, tuple) and (key[0] is Packed or key[:2] in owners)}
+        self._tensors = {key: tensor for key, tensor in self._tensors.items() if key not in is_state}
+        self._values, self._packed_count, self.lacks_state = {}, 0, True
         self.size = sum(map(_room_for, self._tensors.values()))
 
     def fill(self, block: Block | WatchedBlock) -> None:
@@ -123,6 +136,20 @@ class Snapshots:
         snapshot.fill(block)
         block.seal()
         self.kept.append(snapshot)
+
+    def renew(self, snapshot: WeightSnapshot) -> bool:
+        """Writes it over the only one, if need be without its optimizers' state. False if it does not fit."""
+        (old,) = self.kept
+        assert old.block
+        if snapshot.size > old.size and not old.has_state:  # which shows that they can do without
+            snapshot.leave_state_out()
+        if snapshot.size > old.size:
+            return False
+        self.kept = []
+        snapshot.fill(old.block)
+        old.block.seal()
+        self.kept = [snapshot]
+        return True
 
     def fill_if_room(self, snapshot: WeightSnapshot) -> bool:
         """Fills one that is needed only until the end of this step, and so is not lent out."""

@@ -30,6 +30,7 @@ class Rescue:
     steps_after: int = 0
     overruled: bool = False  # the script has since loaded weights of its own
     lead_up: tuple[tuple[int, float], ...] = added_later(())  # the last steps before it, each with its loss
+    optimizer_reset: bool = added_later(False)  # the snapshot had only weights and buffers
 
     @property
     def dropped(self) -> int:

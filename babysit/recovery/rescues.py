@@ -68,7 +68,8 @@ def _action(run: Run, rescue: Rescue, action_id: str) -> Action:
         outcome=outcome,
         reason=f"dropped {rescue.dropped_steps(run.hook.steps_before)}, with no restart; {reason}",
         changes={"lr" if rescue.lr else "lr_scale": (rate / rescue.lr_factor, rate)} if lowered else {},
-        notes=("the rate that the script prints and saves lacks this change",) if lowered else (),
+        notes=("the rate that the script prints and saves lacks this change",) * lowered
+        + ("the optimizer's state was reset, as this early snapshot had no room for it",) * rescue.optimizer_reset,
         time=rescue.time,
         setback=rescue.setback(run.hook.steps_before),
     )

@@ -144,6 +144,20 @@ def test_a_climb_is_undone_with_a_lower_rate_until_the_script_loads(tmp_path):
     assert "the learning rate is now 0.3 times the script's" in log
 
 
+def test_a_large_model_does_not_go_back_to_its_start_while_it_has_only_one_snapshot(tmp_path):
+    jobs, log = run_all(
+        tmp_path, "early_bad_batch_seen_late", "early_bad_batch_with_state_from_the_start", "early_climb"
+    )
+    firsts = {name: job.hook.rescues[0] for name, job in jobs.items()}
+    assert {name: (rescue.back_to_step, rescue.optimizer_reset) for name, rescue in firsts.items()} == {
+        "early_bad_batch_seen_late": (44, True),
+        "early_bad_batch_with_state_from_the_start": (44, False),
+        "early_climb": (104, True),
+    }
+    assert (jobs["early_bad_batch_seen_late"].loss < 0.1, jobs["early_climb"].loss < 0.1) == (True, True)
+    assert "dropped steps 45 to 51 and carried on with the optimizer's state reset;" in log
+
+
 def test_rescues_are_bounded_and_leave_to_the_script_what_is_its_own(tmp_path):
     reasons = {
         "bad_from_50_on": "rescued 100 times",

@@ -513,8 +513,35 @@ def quick_bad_batch_in_a_closure():
 def quick_bad_gradient_of_a_finite_loss():
     """Its snapshots are dear, and by their cost alone would be far apart."""
     as_if_quick()
-    hook("rescue").Rescuer._interval = lambda self, cost_s: 30
+    hook("snapshot_pace").SnapshotPace.steps_to_next = lambda *_: 30
     return bad_gradient_of_a_finite_loss()
+
+
+def before_a_second_snapshot(scenario):
+    """As a large model is for its first minutes, on a host that is slow to fill new memory."""
+    hook("rescue")._LARGE_BYTES = 0
+    pace = hook("snapshot_pace").SnapshotPace
+    pace.step_of_second, pace.steps_to_renewal, pace.steps_to_next = (lambda *_, n=n: n for n in (1000, 10, 4))
+    job = scenario()
+    assert len(hook("training").current().rescuer._snapshots.kept) == 1
+    return job
+
+
+def early_bad_batch_seen_late():
+    return before_a_second_snapshot(bad_batch_seen_late)
+
+
+def early_bad_batch_with_state_from_the_start():
+    return before_a_second_snapshot(lambda: bad_batch_seen_late(torch.optim.Adagrad))
+
+
+def early_climb():
+    def climb():
+        job = Job(torch.optim.SGD, norm=False, momentum=0.5).train(last=100)
+        job.set_rate(0.9)
+        return job.train(first=101)
+
+    return before_a_second_snapshot(climb)
 
 
 def outlier():

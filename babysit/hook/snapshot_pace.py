@@ -1,0 +1,46 @@
+"""Spaces snapshots so that they keep to a share of the job's time."""
+
+from __future__ import annotations
+
+import time
+
+SHARE_OF_TIME, QUICK_SHARE_OF_TIME = 0.004, 0.0005
+FEWEST_STEPS, MOST_STEPS = 4, 5000  # between snapshots
+_SPARE_S = 0.03  # that snapshots may take beyond their share, which covers the start of a small job
+
+
+class SnapshotPace:
+    """In each method, `done` is the steps so far, and `share` that of the time."""
+
+    def __init__(self) -> None:
+        self._began = self._paced_at = time.monotonic()
+        self._paced_step, self._spent_s = 0, 0.0
+
+    def can_afford_one(self, share: float) -> bool:
+        return self._credit_s(share) > -_SPARE_S
+
+    def steps_to_next(self, cost_s: float, done: int, share: float) -> int:
+        """Called once for each snapshot that is added."""
+        now = time.monotonic()
+        steps, step_s = done - self._paced_step, now - cost_s - self._paced_at
+        self._spent_s += cost_s
+        self._paced_step, self._paced_at = done, now
+        if steps <= 0:  # nothing is known of the pace, but a step takes at least as long as a copy
+            return FEWEST_STEPS if self._credit_s(share) > _SPARE_S / 2 else int(0.25 / SHARE_OF_TIME)
+        owed_s = max(cost_s - self._credit_s(share), 0)
+        needed = min(owed_s, 4 * cost_s) / share / max(step_s / steps, 1e-6)
+        return int(min(max(needed, FEWEST_STEPS, min(done // 16, 50)), MOST_STEPS))
+
+    def step_of_second(self, done: int, share: float) -> int:
+        """With the optimizer's state it is up to three times the first, so the time for it is earned beforehand."""
+        return min(self._steps_that_earn(2 * self._spent_s, done, share), MOST_STEPS)
+
+    def steps_to_renewal(self, cost_s: float, done: int, share: float) -> int:
+        """Until then the first is renewed, which has half a share of its own."""
+        return max(self._steps_that_earn(cost_s, done, share / 2), FEWEST_STEPS)
+
+    def _steps_that_earn(self, seconds: float, done: int, share: float) -> int:
+        return int(seconds / share / (time.monotonic() - self._paced_at) * (done - self._paced_step))
+
+    def _credit_s(self, share: float) -> float:
+        return _SPARE_S + (time.monotonic() - self._began) * share - self._spent_s
