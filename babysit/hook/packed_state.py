@@ -9,6 +9,8 @@ from typing import Any
 
 from .tensors import torch
 
+_LARGEST_FORM = 1 << 20  # bytes. Unlike the tensors' copies, they cannot give way to the job
+
 
 class Packed:
     """A value without its tensors. Those are appended to `tensors`, and `unpack` is given the same list's copies."""
@@ -17,6 +19,8 @@ class Packed:
         self._shared: list[object] = []
         stream = io.BytesIO()
         _Packer(stream, tensors, self._shared).dump(value)
+        if stream.tell() > _LARGEST_FORM:
+            raise pickle.PicklingError("it holds much that is not in tensors")
         self._form = stream.getvalue()
 
     def unpack(self, tensors: list[Any]) -> Any:

@@ -223,8 +223,8 @@ def _without_tensors(state: object, packed: list[Any]) -> Any:
             return Packed(state, packed)
         rest = {name: None if isinstance(value, torch.Tensor) else value for name, value in state.items()}
         return {name: each if isinstance(each, _PLAIN_VALUES) else Packed(each, packed) for name, each in rest.items()}
-    except (pickle.PicklingError, TypeError, AttributeError, RecursionError):
-        raise CannotCopy("its optimizer's state cannot be pickled") from None
+    except (pickle.PicklingError, TypeError, ValueError, AttributeError, RuntimeError):
+        raise CannotCopy("its optimizer keeps its state in a form of its own") from None
 
 
 def _settings_of(optimizer: Any) -> list[dict[str, Any]]:

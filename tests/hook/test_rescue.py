@@ -164,6 +164,8 @@ def test_rescues_are_bounded_and_leave_to_the_script_what_is_its_own(tmp_path):
         "large_bad_from_50_on": "rescued 100 times",
         "rate_beyond_help": "5 times did not help",
         "too_large": "do not fit",
+        "state_that_cannot_be_pickled": "a form of its own",
+        "large_state_outside_tensors": "a form of its own",
         "snapshots_taken_back": "taken back",
         "ranks_without_ddp-0": "DistributedDataParallel",
     }

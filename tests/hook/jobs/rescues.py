@@ -682,6 +682,20 @@ def snapshots_taken_back():
     return climbs_after(runs_short)
 
 
+def with_state(value):
+    job = Job().train(last=1)
+    job.optimizer.state["own"] = {"value": value}
+    return job.train([50], first=2)
+
+
+def state_that_cannot_be_pickled():
+    return with_state(sys.stdout)
+
+
+def large_state_outside_tensors():
+    return with_state(bytearray(2 << 20))
+
+
 def too_large():
     set_free_memory(1000)
     return Job().train([50])
