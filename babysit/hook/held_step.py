@@ -9,10 +9,10 @@ import copy
 import math
 import sys
 from collections import defaultdict, deque
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from enum import Enum
 from types import FunctionType
-from typing import Any, Callable
+from typing import Any, Callable, Iterator
 
 from . import agreement, guard
 from .snapshots import trained_by
@@ -109,8 +109,9 @@ def call_own_post_hook_last() -> None:
         hooks.move_to_end(key)
 
 
-def no_collectives() -> Any:
-    """A context in which a call to other ranks raises. They might not answer a trial."""
+@contextmanager
+def as_trial() -> Iterator[None]:
+    """Leaves the job's random numbers as they were, and has a call to other ranks raise. They might not answer."""
 
     class NoCollectives(sys.modules["torch.utils._python_dispatch"].TorchDispatchMode):  # type: ignore[misc]
         def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -118,7 +119,8 @@ def no_collectives() -> Any:
                 raise RuntimeError("the optimizer calls other ranks")
             return operation(*args, **(kwargs or {}))
 
-    return NoCollectives() if agreement.count() > 1 else nullcontext()
+    with torch.random.fork_rng(devices=[]), NoCollectives() if agreement.count() > 1 else nullcontext():
+        yield
 
 
 def _is_sure_to_spoil(optimizer: Any, spoilt: set[int]) -> bool:
@@ -127,7 +129,7 @@ def _is_sure_to_spoil(optimizer: Any, spoilt: set[int]) -> bool:
     try:
         vars(trial).update(_small_copy(optimizer, spoilt))
         finite = [value for value in trained_by([trial]) if value.isfinite().all()]
-        with torch.random.fork_rng(devices=[]), no_collectives():
+        with as_trial():
             type(optimizer).step.__wrapped__(trial)
     except Exception:  # it needs more than was copied
         return False

@@ -7,9 +7,8 @@ import weakref
 from typing import Any
 
 from . import guard, training
-from .held_step import HeldStep, gradient_norms, no_collectives
+from .held_step import HeldStep, as_trial, gradient_norms
 from .supply import around
-from .tensors import torch
 
 
 class _AsTorch:
@@ -60,7 +59,7 @@ def is_trial(optimizer: Any) -> bool:
 def _is_sure_to_spoil(update: Any, optimizer: Any, gradient: Any, variable: Any) -> bool:
     """Whether a new optimizer with the same settings passes the NaN on to a copy of this variable, or to its state."""
     try:
-        with torch.random.fork_rng(devices=[]), no_collectives():
+        with as_trial():
             trial = type(optimizer).from_config(optimizer.get_config())
             _views.pop(trial, None)
             _trials.add(trial)
