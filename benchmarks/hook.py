@@ -101,7 +101,7 @@ sys.modules["_babysit_hook.rescue"].hold_back = lambda optimizer: None
 print(f"by a copy {undoing_s(lambda: step(torch.nan)):.2f} s")
 training = sys.modules["_babysit_hook.training"].current()
 training.end_routine()
-training.rescuer._due = training.rescuer._second_due = 0
+training.rescuer._due = 0
 step(1)  # with a snapshot, which then lies idle
 time.sleep(60)
 if watched := training.rescuer._snapshots._memory._watched:

@@ -19,7 +19,8 @@ from .loss_level import LossLevel
 from .models import Models
 from .rescue_history import RescueHistory
 from .snapshot_pace import FEWEST_STEPS, MOST_STEPS, QUICK_SHARE_OF_TIME, SHARE_OF_TIME, SnapshotPace
-from .snapshots import CannotCopy, Snapshots, WeightSnapshot, buffers_are_finite, trained_by
+from .snapshot_store import SnapshotStore
+from .snapshots import CannotCopy, WeightSnapshot, buffers_are_finite, trained_by
 from .step_checks import GradientProbe, WeightCheck, with_spoilt_momentum
 from .tensors import is_capturing, unobserved
 
@@ -37,7 +38,7 @@ class Rescuer:
         self.history = RescueHistory(settings, lambda: training.tally.search.rate, training.tally.losses.lead_up)
         self.loss: LossLevel = training.tally.level
         self._training = training
-        self._snapshots = Snapshots(settings.get("memory_share", 0))
+        self._snapshots = SnapshotStore(settings.get("memory_share", 0))
         self._probe, self._check = GradientProbe(), WeightCheck()
         self._optimizers: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # all that have stepped
         self._active: set[int] = set()  # those that have stepped since the last snapshot
@@ -45,9 +46,9 @@ class Rescuer:
         self._made_at: dict[int, list[script_loop.Place]] = {}
         self._models: Models | None = None
         self._on = bool(settings.get("most"))
-        self._done = self._due = self._second_due = self._needless = 0
+        self._done = self._due = self._needless = 0
         self._pace = SnapshotPace()
-        self._saves_up = False  # for the second snapshot of a large model
+        self._has_planned_memory = False
         self.trusts_loss = False  # to show a bad batch
         self._first_norm: float | None = None
         self._suspect = self._spoilt_on_purpose = self._script_looks_first = False
@@ -67,7 +68,7 @@ class Rescuer:
     def optimizer_freed(self, optimizer: Any) -> None:
         key = id(optimizer)
         self._made_at.pop(key, None)
-        self._snapshots.kept = [snapshot for snapshot in self._snapshots.kept if key not in snapshot.keys]
+        self._snapshots.drop_those_of(key)
 
     def script_loaded(self, tensors: Iterable[Any]) -> None:
         """What the script loads wins: nothing from before is put back over it, and the rate is its own again."""
@@ -123,6 +124,7 @@ class Rescuer:
             if held and not suspect:
                 held.take()
             self._just_before = None
+            self._snapshots.end_step()
         if not suspect:
             self.loss.was_high = self.loss.high
             if self.history.rescues:
@@ -150,7 +152,7 @@ class Rescuer:
             if not self._snapshots.kept:  # a new model
                 if self._done:
                     self.loss.forget()
-                self._first_norm, self._check = None, WeightCheck()
+                self._first_norm, self._check, self._has_planned_memory = None, WeightCheck(), False
                 self.history.new_model()
             if agreement.count() > 1 or self._pace.can_afford_one(self._share) or not self._done:
                 self._due = self._done
@@ -161,9 +163,9 @@ class Rescuer:
             spoilt = False
         else:
             spoilt = self._probe.is_spoilt(optimizer, self._training.loss_is_bad and agreement.count() == 1)
-        if self._saves_up and self._snapshots.kept and self._done >= max(self._due, FEWEST_STEPS):
-            self._put_off_second_snapshot()
-        if not spoilt and self._done < self._due:
+        if not self._has_planned_memory and self._snapshots.kept and self._done > self._snapshots.kept[0].step:
+            self._plan_memory()
+        if not self._on or (not spoilt and self._done < self._due):
             return
         self._training.end_routine()
         self._suspect = spoilt
@@ -189,9 +191,12 @@ class Rescuer:
         if self._suspect:
             with self._copying():
                 copy = self._snapshot([optimizer])
-                may_hold = copy and copy.size > _LARGE_BYTES and not self._script_looks_first
-                self._held = hold_back(optimizer) if may_hold else None
-                self._just_before = copy if copy and (self._held or self._snapshots.fill_if_room(copy)) else None
+                if copy:
+                    copy.calm = all(last.calm for last in self._snapshots.kept[-1:])  # it may take that one's memory
+                    is_large = copy.size > _LARGE_BYTES
+                    self._held = hold_back(optimizer) if is_large and not self._script_looks_first else None
+                    if self._held or self._snapshots.fill_for_one_step(copy, reuse=is_large):
+                        self._just_before = copy
 
     @contextmanager
     def _copying(self) -> Iterator[None]:
@@ -228,32 +233,40 @@ class Rescuer:
         calm = not self._snapshots.kept or (self.loss.is_calm() and not grown)
         # After a rescue, a rate that is still too high need not lead to NaN again.
         relapse = self.history.has_gone_back and self.loss.is_far_above(self.history.level)
-        snapshot.calm, relapse = agreement.agree(f"{self.history.count}/state/{self._done}", (calm, relapse))
+        size, topic = snapshot.size, f"{self.history.count}/state/{self._done}"
+        waits = not self.trusts_loss and self._snapshots.is_preparing_for(snapshot)
+        snapshot.calm, relapse, waits = agreement.agree(topic, (calm, relapse, waits))
         began = self._clock() if searched and not self._done else began  # a cost of starting, like an import
-        due = self._keep(snapshot, began)
+        due = self._keep(snapshot, began, waits=waits and self.has_snapshot)
+        if self._has_planned_memory:
+            self._prepare_memory(size)
         self._due = agreement.agree(f"{self.history.count}/next/{self._done}", due)
         self._suspect = self._suspect or relapse
         self.history.relapsed = relapse
         self.history.facts["snapshot_bytes"] = self._snapshots.size
         self._active, self._earlier = set(), self._active
 
-    def _keep(self, snapshot: WeightSnapshot, began: float) -> int:
-        """Returns the step at which the next is due."""
-        kept, done = self._snapshots.kept, self._done
-        if done < self._second_due and [each.keys for each in kept] == [snapshot.keys] and not self.trusts_loss:
-            # On a device, a leap in the weights shows before one in the loss does.
-            sound = snapshot.calm and snapshot.weight_norm <= _BLOWN_UP * max(kept[0].weight_norm, 1)
-            if sound and not self._snapshots.renew(snapshot):
-                return self._second_due
-            return min(done + self._pace.steps_to_renewal(self._clock() - began, done, self._share), self._second_due)
-        self._snapshots.add(snapshot)
-        self._saves_up, self._second_due = not done and snapshot.size > _LARGE_BYTES, 0
-        return done + self._pace.steps_to_next(self._clock() - began, done, self._share)
+    def _keep(self, snapshot: WeightSnapshot, began: float, *, waits: bool) -> int:
+        """Returns the step at which the next is due. While it `waits` for new memory, the newest is written over."""
+        store, done = self._snapshots, self._done
+        if not waits:
+            store.add(snapshot)
+        # On a device, a leap in the weights shows before one in the loss does.
+        elif snapshot.calm and snapshot.weight_norm <= _BLOWN_UP * max(store.kept[-1].weight_norm, 1):
+            store.renew(snapshot)
+        spacing = self._pace.steps_to_renewal if waits else self._pace.steps_to_next
+        return done + spacing(self._clock() - began, done, self._share)
 
-    def _put_off_second_snapshot(self) -> None:
-        """It needs new memory, which is far slower to fill than that of the first."""
-        self._second_due = agreement.agree("second", self._pace.step_of_second(self._done, self._share))
-        self._due, self._saves_up = self._done if len(self._snapshots.kept) == 1 else self._second_due, False
+    def _plan_memory(self) -> None:
+        """Only a step shows how large the optimizer's state is."""
+        self._has_planned_memory = True
+        with self._copying():
+            self._models = self._models or Models(trained_by(self._all()))
+            self._prepare_memory(WeightSnapshot(self._done, self._in_use(), self._models).size)
+
+    def _prepare_memory(self, size: int) -> None:
+        if size > _LARGE_BYTES:
+            self._snapshots.prepare_for(size)
 
     @property
     def _may_trust_loss(self) -> bool:
@@ -307,7 +320,8 @@ class Rescuer:
         calm = [snapshot for snapshot in kept if snapshot.calm]
         last = calm[-1] if calm else None
         grown = before and last and before.weight_norm > _BLOWN_UP**2 * max(last.weight_norm, 1)
-        if relapsed or self.loss.was_high or grown or (kept and not kept[-1].calm and self.loss.is_far_above(0)):
+        newest = before or (kept[-1] if kept else None)
+        if relapsed or self.loss.was_high or grown or (newest and not newest.calm and self.loss.is_far_above(0)):
             # What led to the climb is already in the weights a little before it shows.
             early = [snapshot for snapshot in calm if snapshot.step <= step - 2 * FEWEST_STEPS] or calm[:1]
             return (early[-1] if early else None), history.has_gone_back or not self.loss.sudden, "climb"
@@ -337,7 +351,7 @@ class Rescuer:
 
     def _give_up(self, reason: str) -> bool:
         self._on = self._suspect = False
-        self._snapshots.kept = []
+        self._snapshots.clear()
         self.history.facts.update(no_rescue=reason, snapshot_bytes=0)
         return False
 

@@ -28,19 +28,13 @@ class SnapshotPace:
         if steps <= 0:  # nothing is known of the pace, but a step takes at least as long as a copy
             return FEWEST_STEPS if self._credit_s(share) > _SPARE_S / 2 else int(0.25 / SHARE_OF_TIME)
         owed_s = max(cost_s - self._credit_s(share), 0)
-        needed = min(owed_s, 4 * cost_s) / share / max(step_s / steps, 1e-6)
+        needed = min(owed_s, 2 * cost_s) / share / max(step_s / steps, 1e-6)
         return int(min(max(needed, FEWEST_STEPS, min(done // 16, 50)), MOST_STEPS))
 
-    def step_of_second(self, done: int, share: float) -> int:
-        """With the optimizer's state it is up to three times the first, so the time for it is earned beforehand."""
-        return min(self._steps_that_earn(2 * self._spent_s, done, share), MOST_STEPS)
-
     def steps_to_renewal(self, cost_s: float, done: int, share: float) -> int:
-        """Until then the first is renewed, which has half a share of its own."""
-        return max(self._steps_that_earn(cost_s, done, share / 2), FEWEST_STEPS)
-
-    def _steps_that_earn(self, seconds: float, done: int, share: float) -> int:
-        return int(seconds / share / (time.monotonic() - self._paced_at) * (done - self._paced_step))
+        """While new memory is being got ready, the newest is written over. That has half a share of its own."""
+        steps_per_s = (done - self._paced_step) / (time.monotonic() - self._paced_at)
+        return int(min(max(cost_s / (share / 2) * steps_per_s, FEWEST_STEPS), MOST_STEPS))
 
     def _credit_s(self, share: float) -> float:
         return _SPARE_S + (time.monotonic() - self._began) * share - self._spent_s

@@ -1,4 +1,4 @@
-"""Copies of weights, buffers and optimizer state in host memory, and which of them to keep."""
+"""Copies of weights, buffers and optimizer state in host memory."""
 
 from __future__ import annotations
 
@@ -6,16 +6,12 @@ import math
 import pickle
 from typing import Any, Iterable
 
-from . import agreement, free_memory
+from .block import Block
 from .models import Models, norm_of
 from .packed_state import Packed
-from .spare_memory import Block, SpareMemory
 from .tensors import torch
-from .watched_memory import WatchedBlock
 
 _ALIGNMENT = 64
-_SMALL_BYTES = 64 << 20  # that copies may take together before their number is held to the least
-_FEWEST, _MOST = 2, 8
 _PLAIN_VALUES = (int, float, str, type(None))
 
 
@@ -32,7 +28,7 @@ class WeightSnapshot:
         self.calm = True  # the loss was at its usual level
         self.lacks_state = False  # its optimizers' state was left out
         self.keys = set(map(id, optimizers))
-        self.block: Block | WatchedBlock | None = None
+        self.block: Block | None = None
         self._tensors = _tensors_of(optimizers, models)  # their copies, once it is filled
         packed: list[Any] = []
         self._values = {
@@ -59,7 +55,7 @@ class WeightSnapshot:
         self._values, self._packed_count, self.lacks_state = {}, 0, True
         self.size = sum(map(_room_for, self._tensors.values()))
 
-    def fill(self, block: Block | WatchedBlock) -> None:
+    def fill(self, block: Block) -> None:
         """Makes the copies. From then on it holds no tensor of the job's."""
         room, self.block = block.claim(), block
         for key, tensor in self._tensors.items():
@@ -109,73 +105,6 @@ class WeightSnapshot:
             for name, value in self._numbers.get(id(settings), {}).items():
                 if _is_number(settings.get(name)) and not math.isfinite(settings[name]):
                     settings[name] = value.clone() if isinstance(value, torch.Tensor) else value
-
-
-class Snapshots:
-    """A few snapshots, oldest first, within a share of the free memory."""
-
-    def __init__(self, memory_share: float) -> None:
-        self.kept: list[WeightSnapshot] = []
-        self._memory = SpareMemory()
-        self._share = memory_share / agreement.on_this_host()
-
-    def add(self, snapshot: WeightSnapshot) -> None:
-        """Fills and keeps it, in place of those that are least missed. Raises CannotCopy if it is too large."""
-        free = free_memory.free_bytes()
-        room = self._room(free)
-        most = min(max(_SMALL_BYTES // (snapshot.size + 1), _FEWEST), _MOST, room // (snapshot.size + 1))
-        if most < _FEWEST:
-            self.kept = []
-            raise CannotCopy(f"two copies of {snapshot.size >> 20} MiB do not fit in the {room >> 20} MiB allowed")
-        block = None
-        while len(self.kept) >= most:
-            block = self.kept.pop(self._least_missed(snapshot)).block
-        if not (block and block.size >= snapshot.size and block.is_reusable(free)):
-            del block  # else it would count as held
-            block = self._memory.new_block(snapshot.size, free)
-        snapshot.fill(block)
-        block.seal()
-        self.kept.append(snapshot)
-
-    def renew(self, snapshot: WeightSnapshot) -> bool:
-        """Writes it over the only one, if need be without its optimizers' state. False if it does not fit."""
-        (old,) = self.kept
-        assert old.block
-        if snapshot.size > old.size and not old.has_state:  # which shows that they can do without
-            snapshot.leave_state_out()
-        if snapshot.size > old.size:
-            return False
-        self.kept = []
-        snapshot.fill(old.block)
-        old.block.seal()
-        self.kept = [snapshot]
-        return True
-
-    def fill_if_room(self, snapshot: WeightSnapshot) -> bool:
-        """Fills one that is needed only until the end of this step, and so is not lent out."""
-        fits = snapshot.size + self.size <= self._room(free_memory.free_bytes())
-        if fits:
-            snapshot.fill(Block(snapshot.size, self._memory))
-        return fits
-
-    @property
-    def size(self) -> int:
-        return sum(snapshot.size for snapshot in self.kept)
-
-    def _room(self, free: int) -> int:
-        return int((free + self._memory.watched_bytes * agreement.on_this_host()) * self._share)
-
-    def _least_missed(self, new: WeightSnapshot) -> int:
-        """Never the last calm one. Else the gaps are made to grow with age."""
-        everything = [*self.kept, new]
-        last_calm = next((snapshot for snapshot in reversed(self.kept) if snapshot.calm), None)
-
-        def loss_if_dropped(at: int) -> tuple[bool, bool, float]:
-            before = everything[at - 1].step if at else -everything[at + 1].step
-            gap = (everything[at + 1].step - before) / (new.step - everything[at].step + 1)
-            return everything[at] is last_calm, everything[at].calm, gap
-
-        return min(range(len(self.kept)), key=loss_if_dropped)
 
 
 def trained_by(optimizers: list[Any]) -> list[Any]:

@@ -16,6 +16,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, Iterator
 
 from . import agreement, free_memory, record
+from .block import Block
 from .tensors import torch
 from .watched_memory import WatchedBlock, WatchedMemory, has_room
 
@@ -29,7 +30,7 @@ class SpareMemory:
     """Makes blocks, decides which idle ones are held, and lends those out when memory runs short."""
 
     def __init__(self) -> None:
-        self._held: weakref.WeakSet[Block] = weakref.WeakSet()
+        self._held: weakref.WeakSet[PrivateBlock] = weakref.WeakSet()
         self._share = _HELD_SHARE
         self._watching, self._lock = False, threading.Lock()
         self._watched: WatchedMemory | None = None
@@ -39,7 +40,7 @@ class SpareMemory:
     def watched_bytes(self) -> int:
         return self._watched.size if self._watched else 0
 
-    def new_block(self, size: int, free: int) -> Block | WatchedBlock:
+    def new_block(self, size: int, free: int) -> Block:
         """One that is to be kept, where `free` bytes are free."""
         with self._lock:
             held = size + sum(block.size for block in self._held)
@@ -51,12 +52,12 @@ class SpareMemory:
                 return WatchedBlock(size, self._watched)
             except (OSError, AttributeError, RuntimeError):  # a limit, or a system without memory files
                 self._may_watch = False
-        return Block(size, self)
+        return PrivateBlock(size, self)
 
     def can_watch(self, size: int, free: int) -> bool:
         return self._may_watch and has_room(self.watched_bytes, size, free)
 
-    def put_aside(self, block: Block) -> None:
+    def put_aside(self, block: PrivateBlock) -> None:
         with self._lock:
             self._held.add(block)
             self._share = _HELD_SHARE / agreement.on_this_host()
@@ -87,11 +88,11 @@ class SpareMemory:
             return False
 
 
-class Block:
-    """Memory that is written between `claim` and `seal`, and read within `reading`."""
+class PrivateBlock(Block):
+    """Memory of this process's own, which is held or lent."""
 
     def __init__(self, size: int, memory: SpareMemory) -> None:
-        self.size = (size // mmap.PAGESIZE + 1) * mmap.PAGESIZE
+        super().__init__(size)
         self._map = mmap.mmap(-1, self.size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
         self._memory, self._lock = memory, threading.Lock()
         self._in_use = self._is_lent = False
@@ -105,19 +106,16 @@ class Block:
         return not (self._is_lent and self._memory.can_watch(self.size, free))
 
     def claim(self) -> Any:
-        """Returns its bytes as a tensor."""
         with self._lock:
             self._in_use, self._is_lent = True, False
         return self._bytes()
 
     def seal(self) -> None:
-        """Notes what it holds, and puts it aside."""
         self._checksum = self._sum()
         self._put_aside()
 
     @contextmanager
     def reading(self) -> Iterator[bool]:
-        """Yields whether it still holds what it did. If so, it does until the end."""
         if not self._take_back():
             yield False
             return
@@ -125,6 +123,13 @@ class Block:
             yield True
         finally:
             self._put_aside()
+
+    def warm(self, start: int, size: int) -> None:
+        if not start:
+            self._put_aside()
+        self._zero(start, size)
+        if self._is_lent:
+            self.lend_out()
 
     def _take_back(self) -> bool:
         """Ends any loan by writing to each page."""
@@ -150,10 +155,6 @@ class Block:
             if not self._in_use:
                 self._is_lent = True
                 self._advise(getattr(mmap, "MADV_FREE", mmap.MADV_NORMAL))
-
-    def _bytes(self) -> Any:
-        """Not kept: a thread that frees a tensor as Python exits can abort the process."""
-        return torch.frombuffer(self._map, dtype=torch.uint8)
 
     def _sum(self) -> int:
         return int(self._bytes().view(torch.int64).sum())

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from typing import Any, Iterator
 
 from . import agreement, memory_watcher, record
-from .tensors import torch
+from .block import Block
 
 # The fastest that programs are taken to fill memory: by each core, up to what a server's memory can take.
 _FILL_RATE = min(os.cpu_count() or 1, 10) * 10**10
@@ -62,21 +62,23 @@ class WatchedMemory:
             memory_watcher.empty(self.descriptor)
 
 
-class WatchedBlock:
-    """A part of the file, with the methods of `spare_memory.Block`."""
+class WatchedBlock(Block):
+    """A part of the file."""
 
     def __init__(self, size: int, memory: WatchedMemory) -> None:
-        self.size = (size // mmap.PAGESIZE + 1) * mmap.PAGESIZE
+        super().__init__(size)
         self._memory, self._owner = memory, os.getpid()
-        start = os.fstat(memory.descriptor).st_size
-        os.posix_fallocate(memory.descriptor, start, self.size)  # else a host that does not overcommit sends SIGBUS
-        self._map = mmap.mmap(memory.descriptor, self.size, offset=start)
+        self._offset = os.fstat(memory.descriptor).st_size
+        os.ftruncate(memory.descriptor, self._offset + self.size)
+        self._map = mmap.mmap(memory.descriptor, self.size, offset=self._offset)
+        self._reserved = 0
 
     def is_reusable(self, free: int) -> bool:
         return self._memory.is_whole
 
     def claim(self) -> Any:
-        return torch.frombuffer(self._map, dtype=torch.uint8)
+        self._reserve(self.size)
+        return self._bytes()
 
     def seal(self) -> None:
         if not self._memory.is_whole:  # it was emptied meanwhile, and nothing watches what was written since
@@ -93,6 +95,18 @@ class WatchedBlock:
                 yield self._memory.is_whole
         finally:
             fcntl.flock(self._memory.descriptor, fcntl.LOCK_UN)
+
+    def warm(self, start: int, size: int) -> None:
+        if self._memory.is_whole:
+            self._reserve(start + size)
+            self._zero(start, size)
+            self.seal()
+
+    def _reserve(self, end: int) -> None:
+        """Else a host that does not overcommit sends SIGBUS."""
+        if end > self._reserved:
+            os.posix_fallocate(self._memory.descriptor, self._offset + self._reserved, end - self._reserved)
+            self._reserved = end
 
     def _free(self, remove: int = getattr(mmap, "MADV_REMOVE", 0), getpid: Any = os.getpid) -> None:
         if getpid() == self._owner and hasattr(self, "_map"):  # a fork shares these pages

@@ -18,15 +18,19 @@ MARGIN, WEIGHTS = 48 * MIB, 96 * MIB
 TRAINS = f"""
 import os, sys, time, torch
 hook = lambda name: sys.modules["_babysit_hook." + name]
+store = lambda: hook("training").current().rescuer._snapshots
+hook("next_block")._SHARE_OF_TIME = 1  # other tests keep the cores busy
 model = torch.nn.Linear({WEIGHTS} // 4 // 1024, 1024, bias=False)
 optimizer = torch.optim.SGD(model.parameters())
 def snapshot():
     hook("training").current().end_routine()
     hook("training").current().rescuer._due = 0
-    hook("training").current().rescuer._saves_up = False
+    while (coming := store()._next) and not coming.is_ready:
+        time.sleep(0.01)
+    optimizer.zero_grad()
     model(torch.ones(model.in_features)).sum().backward()
     optimizer.step()
-    return hook("training").current().rescuer._snapshots.kept[-1].block
+    return store().kept[-1].block
 def is_intact(block):
     with block.reading() as intact:
         return intact
@@ -51,7 +55,8 @@ def run(folder, script, before=()):
     env = copy.loaded_by(Launch(argv=(), cwd="", env={**os.environ, **OFFLINE, "OMP_NUM_THREADS": "1"})).env
     command = [*before, sys.executable, "-c", TRAINS + script]
     done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, timeout=280)
-    assert (done.returncode, done.stderr) == (0, "")
+    errors = [line for line in done.stderr.splitlines() if line and not line.startswith("[babysit]")]
+    assert (done.returncode, errors) == (0, []), done.stderr
     assert not [process.problem for process in copy.processes() if process.problem]
     return done.stdout
 
@@ -127,3 +132,48 @@ blocks = [snapshot() for _ in range(4)]
 print(all(block._is_lent for block in blocks), len(set(blocks)))
 """
     assert run(tmp_path, WATCHED + script).split() == ["True", "2"]
+
+
+@pytest.mark.parametrize("kind", ["", WATCHED], ids=["held", "watched"])
+def test_a_large_models_later_copies_need_no_new_memory_in_its_steps(tmp_path, kind):
+    script = """
+import resource
+optimizer = torch.optim.SGD(model.parameters(), lr=1e-9, momentum=0.5)
+faults, fill = [], hook("snapshots").WeightSnapshot.fill
+def counted(snapshot, block):
+    before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+    fill(snapshot, block)
+    faults.append(resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before)
+def step(factor):
+    optimizer.zero_grad()
+    (model(torch.ones(model.in_features)).sum() * factor).backward()
+    optimizer.step()
+hook("snapshots").WeightSnapshot.fill = counted
+hook("rescue").hold_back = lambda optimizer: None  # as for an optimizer that calls other ranks
+step(1), step(1)
+for _ in range(3):
+    snapshot()
+    assert store().kept[-1].has_state
+    while (coming := store()._next) and not coming.is_ready:
+        time.sleep(0.01)
+    before = model.weight.detach().clone()
+    step(torch.nan)
+    assert model.weight.equal(before)
+print(*faults)
+"""
+    first, *later = map(int, run(tmp_path, kind + script).split())
+    assert (len(later), max(later) < first / 2) == (6, True), (first, later)
+
+
+def test_memory_that_is_being_got_ready_gives_way_too(tmp_path):
+    script = """
+memory = snapshot()._memory
+block = hook("watched_memory").WatchedBlock(64 << 20, memory)
+block.warm(0, 32 << 20)
+watchers()[0].kill()
+while memory.size:
+    time.sleep(0.01)
+block.warm(32 << 20, 32 << 20)
+print(memory.size)
+"""
+    assert run(tmp_path, WATCHED + script).split() == ["0"]

@@ -325,7 +325,7 @@ def as_if_large(scenario, may_copy=False):
     """As a rule, no copy may be made for the sake of one step."""
     hook("rescue")._LARGE_BYTES = 0
     if not may_copy:
-        del hook("snapshots").Snapshots.fill_if_room
+        del hook("snapshot_store").SnapshotStore.fill_for_one_step
     return scenario()
 
 
@@ -518,10 +518,11 @@ def quick_bad_gradient_of_a_finite_loss():
 
 
 def before_a_second_snapshot(scenario):
-    """As a large model is for its first minutes, on a host that is slow to fill new memory."""
+    """As a large model is for its first minutes, on a host that has no idle core and is slow to fill new memory."""
     hook("rescue")._LARGE_BYTES = 0
+    hook("next_block")._warm = lambda *_: None
     pace = hook("snapshot_pace").SnapshotPace
-    pace.step_of_second, pace.steps_to_renewal, pace.steps_to_next = (lambda *_, n=n: n for n in (1000, 10, 4))
+    pace.steps_to_renewal, pace.steps_to_next = (lambda *_, n=n: n for n in (10, 4))
     job = scenario()
     assert len(hook("training").current().rescuer._snapshots.kept) == 1
     return job
@@ -677,7 +678,7 @@ def snapshots_taken_back():
         while not block._is_lent:
             time.sleep(0.01)
         block._map.madvise(mmap.MADV_DONTNEED)
-        hook("snapshots").Snapshots.add = lambda self, snapshot: None
+        hook("snapshot_store").SnapshotStore.add = lambda self, snapshot: None
 
     return climbs_after(runs_short)
 
