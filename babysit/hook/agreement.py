@@ -36,9 +36,18 @@ def agree(topic: str, proposal: Any) -> Any:
     """
     if count() == 1:
         return proposal
-    store = torch.distributed.distributed_c10d._get_default_store()
-    _keys.append(f"babysit/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}/{topic}")
-    decision = ast.literal_eval(store.compare_set(_keys[-1], "", ascii(proposal)).decode())
+    _keys.append(key(topic))
+    decision = ast.literal_eval(store().compare_set(_keys[-1], "", ascii(proposal)).decode())
     if len(_keys) > _KEPT_KEYS:
-        store.delete_key(_keys.pop(0))
+        store().delete_key(_keys.pop(0))
     return decision
+
+
+def store() -> Any:
+    """The key-value store through which the ranks found each other."""
+    return torch.distributed.distributed_c10d._get_default_store()
+
+
+def key(topic: str) -> str:
+    """A topic's name in the store, which outlives torchrun's restarts."""
+    return f"babysit/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}/{topic}"

@@ -119,7 +119,8 @@ def as_trial() -> Iterator[None]:
                 raise RuntimeError("the optimizer calls other ranks")
             return operation(*args, **(kwargs or {}))
 
-    with torch.random.fork_rng(devices=[]), NoCollectives() if agreement.count() > 1 else nullcontext():
+    devices = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
+    with torch.random.fork_rng(devices=devices), NoCollectives() if agreement.count() > 1 else nullcontext():
         yield
 
 

@@ -71,6 +71,8 @@ def _counted(backward: Any) -> Any:
         global _depth
         if guard.is_traced():
             return backward(tensors, grad_tensors, *args, **kwargs)
+        if routine.on_device and not _depth:
+            guard.call(routine.begin_pass, tensors)
         _depth += 1
         try:
             result = backward(tensors, grad_tensors, *args, **kwargs)

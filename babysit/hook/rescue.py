@@ -22,7 +22,7 @@ from .snapshot_pace import FEWEST_STEPS, MOST_STEPS, QUICK_SHARE_OF_TIME, SHARE_
 from .snapshot_store import SnapshotStore
 from .snapshots import CannotCopy, WeightSnapshot, buffers_are_finite, trained_by
 from .step_checks import GradientProbe, WeightCheck, with_spoilt_momentum
-from .tensors import is_capturing, unobserved
+from .tensors import PendingValues, is_capturing, unobserved
 
 _MOST_UNPROBED = 0.1  # of the steps before the last snapshot
 _BLOWN_UP = 10  # times the norm of the weights
@@ -77,7 +77,7 @@ class Rescuer:
             self._snapshots.kept, self._due, self._spoilt_on_purpose = [], 0, False
             self._suspect, self._just_before = bool(self._held), None  # a step hook may load
             self.loss.forget()
-            self._probe.forget()
+            self._probe.device.forget()
             self.history.script_loaded()
 
     def plan_routine(self, done: int) -> int:
@@ -90,6 +90,11 @@ class Rescuer:
             # On the host a copy takes about one step, which is less than probing them all would.
             self._due = min(self._due, int(self._snapshots.kept[-1].step * (1 + _MOST_UNPROBED)))
         return self._due - done if self._on else MOST_STEPS
+
+    def before_pass(self, loss: PendingValues | None) -> None:
+        """For a loss on a device."""
+        if self._on:
+            self._probe.device.before_pass(loss)
 
     def before_step(self, optimizer: Any, has_gradients: bool, in_closure: bool = False) -> None:
         """A step with a closure, as in Lightning, calls it twice: first without the gradients, then with them."""
@@ -270,8 +275,8 @@ class Rescuer:
 
     @property
     def _may_trust_loss(self) -> bool:
-        """Another rank's loss cannot be seen, and on a device the loss comes no sooner than the gradient."""
-        return bool(self._training.is_quick and self._probe.is_prompt and agreement.count() == 1)
+        """Another rank's loss cannot be seen, and on a device the loss has to be waited for."""
+        return bool(self._training.is_quick and self._probe.on_host and agreement.count() == 1)
 
     @property
     def _share(self) -> float:
@@ -279,7 +284,7 @@ class Rescuer:
 
     def _clock(self) -> float:
         """For what a snapshot costs. On a busy host, time that went to other processes is no part of that."""
-        return time.thread_time() if self._probe.is_prompt else time.monotonic()
+        return time.thread_time() if self._probe.on_host else time.monotonic()
 
     def _rescue(self, optimizer: Any, bad: list[int]) -> bool:
         began, history, step = time.monotonic(), self.history, self._done + 1
@@ -310,6 +315,8 @@ class Rescuer:
         if not target.put_back([optimizer] if exact else optimizers, self._models):
             return self._give_up("the memory of its snapshot had been taken back")
         self._finish_going_back(target, kept, exact=exact is not None)
+        if cause != "climb" and not self._probe.is_prompt:
+            self._probe.device.came_too_late(step - target.step)
         names = [self._models.names[key] for key in bad if key in self._models.names]
         history.add(target, step, cause, lower, names, seconds=time.monotonic() - began)
         return True
@@ -321,7 +328,8 @@ class Rescuer:
         last = calm[-1] if calm else None
         grown = before and last and before.weight_norm > _BLOWN_UP**2 * max(last.weight_norm, 1)
         newest = before or (kept[-1] if kept else None)
-        if relapsed or self.loss.was_high or grown or (newest and not newest.calm and self.loss.is_far_above(0)):
+        was_high = self.loss.was_high or (self.loss.high and not self._probe.on_host)  # a device's losses come late
+        if relapsed or was_high or grown or (newest and not newest.calm and self.loss.is_far_above(0)):
             # What led to the climb is already in the weights a little before it shows.
             early = [snapshot for snapshot in calm if snapshot.step <= step - 2 * FEWEST_STEPS] or calm[:1]
             return (early[-1] if early else None), history.has_gone_back or not self.loss.sudden, "climb"
@@ -338,7 +346,7 @@ class Rescuer:
             if not buffers_are_finite(self._models):
                 older.put_back([], self._models)
         self._models.reset_spoilt_statistics()
-        self._probe.forget()
+        self._probe.device.forget()
         if not exact or self._script_looks_first:
             self._models.mend_copies()
         if not exact:

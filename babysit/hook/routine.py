@@ -21,13 +21,14 @@ class Routine:
 
     __slots__ = (
         *("_current", "_last_step", "_loader", "_note", "_training"),
-        *("compiled_step", "optimizer", "stepping", "unprobed", "until"),
+        *("compiled_step", "on_device", "optimizer", "stepping", "unprobed", "until"),
     )
 
     def __init__(self, current: Callable[[], Any]) -> None:
         self._current = current  # gives this process's `Training`
         self.stepping = False  # between an optimizer's two hooks
         self.compiled_step = False  # compiled code cannot count or read a clock without being compiled again
+        self.on_device = True  # until a loss is seen on the host
         self.end()
         os.register_at_fork(after_in_child=self.end)
 
@@ -54,6 +55,10 @@ class Routine:
         self._current().fetched(size, workers, now - began, place)
         self._loader = id(iterator) if place else 0
 
+    def begin_pass(self, loss: Any) -> None:
+        """Before a backward pass, if `on_device`."""
+        self._current().before_pass(_first(loss))
+
     def passed(self, loss: Any, gradient: Any) -> None:
         """After a backward pass. With no gradient given, autograd has made sure that the loss is one real number."""
         now = time()
@@ -63,7 +68,7 @@ class Routine:
                 self._training.passes += 1
                 self._note((_PASSED, now, value))
                 return
-        loss = next(iter(loss), None) if isinstance(loss, (list, tuple)) else loss
+        loss = _first(loss)
         if isinstance(loss, Tensor):
             self._current().backward(loss)
 
@@ -86,3 +91,7 @@ class Routine:
             if not self.optimizer:
                 training.end_step(optimizer)
             training.stepped(optimizer)
+
+
+def _first(losses: Any) -> Any:
+    return next(iter(losses), None) if isinstance(losses, (list, tuple)) else losses

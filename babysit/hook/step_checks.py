@@ -3,40 +3,54 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections import deque
+from typing import Any, Callable
 
-from .tensors import PendingValues, norms, readable, torch, unobserved
+from .device_probe import DeviceProbe
+from .tensors import PendingValues, has_events, is_on_host, norms, readable, torch, unobserved
 
 _SMALL = 4096  # elements
-_STEPS_A_READING = 16  # on a device that has to be waited for
 
 
 class DeviceLoss:
-    """Reads losses that are not on the host. Each arrives a pass or two later."""
+    """Reads losses that are not on the host. Each may arrive a pass or two later."""
 
     def __init__(self) -> None:
-        self._pending: tuple[PendingValues, int] | None = None
+        self._pending: deque[tuple[PendingValues, int]] = deque()
+
+    def send(self, loss: Any, step: int) -> PendingValues | None:
+        """Before its backward pass, so that it does not queue behind that."""
+        return self._send_if(has_events, loss, step)
 
     def read(self, loss: Any, step: int, *, may_wait: bool) -> tuple[float | None, int]:
-        """A loss that has arrived, and its step. Where it would have to be waited for, it is sampled."""
+        """The latest loss that has arrived, and its step. Where it would have to be waited for, it is sampled."""
+        self._send_if(lambda data: not has_events(data) and (data.is_cpu or may_wait), loss, step)
+        arrived = None
+        while self._pending and self._pending[0][0].is_ready():
+            arrived, step = self._pending.popleft()
+        return (arrived.values()[0] if arrived else None), step
+
+    def _send_if(self, suits: Callable[[Any], bool], loss: Any, step: int) -> PendingValues | None:
         with unobserved():
-            data = readable(loss) if self._pending is None else None
-            if data is not None and data.numel() == 1 and (data.is_cuda or data.is_cpu or may_wait):
-                self._pending = PendingValues([data.real]), step
-            if not (self._pending and self._pending[0].is_ready()):
-                return None, step
-            (reading, step), self._pending = self._pending, None
-            return reading.values()[0], step
+            data = readable(loss)
+            if data is None or data.numel() != 1 or not suits(data):
+                return None
+            self._pending.append((PendingValues([data.real]), step))
+        return self._pending[-1][0]
 
 
 class GradientProbe:
     """Looks at one small gradient near the model's input, which NaN from anywhere later flows into."""
 
     def __init__(self) -> None:
-        self.is_prompt = True  # False on a device, where the answer is that of the step before
-        self._pending: PendingValues | None = None
+        self.on_host = True
+        self.device = DeviceProbe()
         self._places: dict[int, tuple[int, int]] = {}  # by optimizer: a group, and a place in it
-        self._steps = 0
+
+    @property
+    def is_prompt(self) -> bool:
+        """Whether the last answer was about the coming step, and not the one before."""
+        return self.on_host or self.device.is_prompt
 
     def is_spoilt(self, optimizer: Any, loss_is_bad: bool) -> bool:
         """Whether the coming step looks set to spoil the weights."""
@@ -45,17 +59,10 @@ class GradientProbe:
             return loss_is_bad
         if gradient.numel() > _SMALL:
             gradient = gradient[-1:]
-        self.is_prompt = is_on_host(gradient)
-        if self.is_prompt:
+        self.on_host = is_on_host(gradient)
+        if self.on_host:
             return loss_is_bad or not math.isfinite(gradient.sum().item())
-        earlier, self._pending, self._steps = self._pending, None, self._steps + 1
-        if gradient.device.type not in ("mps", "xpu") or self._steps % _STEPS_A_READING == 0:
-            self._pending = PendingValues([gradient.detach().sum()])
-        return earlier is not None and not math.isfinite(earlier.values()[0])
-
-    def forget(self) -> None:
-        """Drops an answer that is about weights which are gone."""
-        self._pending = None
+        return self.device.is_spoilt(id(optimizer), gradient)
 
     def _gradient(self, optimizer: Any) -> Any:
         group, at = self._places.get(id(optimizer), (0, -1))
@@ -73,11 +80,6 @@ class GradientProbe:
         _, group, at = min(places)
         self._places[id(optimizer)] = group, at
         return optimizer.param_groups[group]["params"][at].grad
-
-
-def is_on_host(tensor: Any) -> bool:
-    """Whether it can be read without waiting for a device."""
-    return bool(tensor.is_cpu)
 
 
 def _is_usable(gradient: Any) -> bool:

@@ -36,8 +36,23 @@ def readable(tensor: Any) -> Any:
 
 
 def is_capturing() -> bool:
-    """Whether a CUDA graph is being captured. While a CUDA graph is being captured, the device must be left alone."""
+    """Whether a CUDA graph is being captured, during which the device must be left alone."""
     return bool(torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())
+
+
+def is_on_host(tensor: Any) -> bool:
+    """Whether it can be read without waiting for a device."""
+    return bool(tensor.is_cpu)
+
+
+def has_events(tensor: Any) -> bool:
+    """Whether its device can be asked how far it is, and be waited for up to a given point."""
+    return bool(tensor.is_cuda)
+
+
+def _send_to_host(values: Any) -> tuple[Any, Any]:
+    """Returns where they will be, and the event of their arrival."""
+    return values.to("cpu", non_blocking=True), torch.cuda.current_stream(values.device).record_event()
 
 
 class PendingValues:
@@ -48,10 +63,7 @@ class PendingValues:
         self._parts = []
         for places in _alike(scalars):
             values = torch.stack([scalars[at].reshape(()) for at in places])
-            arrived = None
-            if values.is_cuda:
-                stream, values = torch.cuda.current_stream(values.device), values.to("cpu", non_blocking=True)
-                arrived = stream.record_event()
+            values, arrived = _send_to_host(values) if has_events(values) else (values, None)
             self._parts.append((places, values, arrived))
 
     def is_ready(self) -> bool:

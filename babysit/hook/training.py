@@ -168,14 +168,23 @@ class Training:
         if self.record.training:
             self.record.changed()
 
+    def before_pass(self, loss: Any) -> None:
+        """Sends for a loss that is on a device."""
+        if not is_capturing():
+            self.rescuer.before_pass(self._device_loss.send(loss, self._step_of(self.passes + 1)))
+
+    def _step_of(self, pass_number: int) -> int:
+        return self.steps + 1 if self.steps or self._optimizers else pass_number
+
     def backward(self, loss: Any) -> None:
         """Counts a backward pass and reads its loss."""
         if routine.compiled_step:
             self._count_compiled_step()
         now = time.time()
         self.passes += 1
-        value, step = None, self.steps + 1 if self.steps or self._optimizers else self.passes
+        value, step = None, self._step_of(self.passes)
         on_host = type(loss) is Tensor and loss.is_cpu
+        routine.on_device = not on_host
         if on_host:
             value = loss.item() if loss.numel() == 1 and loss.is_floating_point() else None
         elif not is_capturing():

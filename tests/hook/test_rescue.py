@@ -17,7 +17,8 @@ SETTINGS = {"rescue": {"most": 100, "times": 5, "factor": 0.3, "memory_share": 0
 
 def run_all(folder, *names, settings=SETTINGS):
     """Each scenario's truth, with the hook's record of it."""
-    shutil.copy(JOBS / "rescues.py", folder)
+    for name in ("rescues.py", "simulated_gpu.py"):
+        shutil.copy(JOBS / name, folder)
     copy = HookFolder(folder / "launches" / "1")
     copy.install((), 0, settings)
     launch = copy.loaded_by(Launch(argv=(), cwd="", env={**os.environ, **OFFLINE, "OMP_NUM_THREADS": "1"}))
@@ -63,6 +64,40 @@ def test_bad_batches_cost_themselves_and_leave_the_rate_alone(tmp_path):
     assert dropped(jobs["quick_bad_gradient_of_a_finite_loss"])[0][0] > 45
     assert not jobs["without_batch_50"].hook.rescues
     assert "dropped step 50 and carried on; the learning rate is unchanged" in log
+
+
+def test_on_a_simulated_gpu_a_bad_batch_costs_itself_unless_waiting_would_slow_the_job(tmp_path):
+    exact = {"gpu_tutorial": "loss", "large_gpu_tutorial": "loss", "gpu_never_read": "loss"}
+    exact |= {"gpu_read_before_the_step": "gradient", "gpu_faster_than_its_host": "gradient"}
+    exact |= {"gpu_two_optimizers": "loss"}
+    late = {"gpu_with_slow_loading": "nothing", "gpu_bad_gradient_of_a_finite_loss": "loss"}
+    others = ["without_batch_50", "gpu_accumulating", "gpu_accumulating_without_batch_50", "gpu_outlier", "gpu_climb"]
+    jobs, _ = run_all(tmp_path, *exact, *late, *others, again := "gpu_with_slow_loading_and_more_bad_batches")
+    assert {name: jobs[name].waits_for for name in exact | late} == exact | late
+    for name in exact:
+        assert (jobs[name].weights, len(dropped(jobs[name]))) == (jobs["without_batch_50"].weights, 1), name
+    assert jobs["gpu_accumulating"].weights == jobs["gpu_accumulating_without_batch_50"].weights
+    assert [[last for _, last in dropped(jobs[name])] for name in late] == [[51], [51]]
+    assert (dropped(jobs[again])[1], dropped(jobs[again])[2][1]) == ((54, 54), 191)  # it waits, but only for a while
+    assert {name for name, job in jobs.items() if not job.loss < 0.1} == set()
+    assert {name for name, job in jobs.items() if job.hook.lr_scale != 1} == {"gpu_climb"}
+
+
+def test_waiting_for_a_simulated_gpu_slows_no_healthy_job(tmp_path):
+    shapes = run_all(tmp_path, "gpu_shapes")[0]["gpu_shapes"]
+    assert (max(shapes.slowdowns) < 1.003, set(shapes.kinds)) == (True, {"gradient", "loss", "nothing"}), shapes
+
+
+def test_ranks_on_simulated_gpus_act_at_the_same_step(tmp_path):
+    names = {"ddp_gpu": [50], "ddp_gpu_bad_gradient": [51], "ddp_gpu_with_a_hook_off": []}
+    names |= {"ddp_gpu_late": [50], "ddp_gpu_late_bad_gradient": [51]}
+    jobs, _ = run_all(tmp_path, "ddp_bad_batch", *names)
+    for name, steps in names.items():
+        first, second = jobs[f"{name}-0"], jobs[f"{name}-1"]
+        assert (first.weights, dropped(first), first.loss < 0.1) == (second.weights, dropped(second), True), name
+        assert [last for _, last in dropped(first)] == steps, name
+    assert (jobs["ddp_gpu-0"].weights, jobs["ddp_gpu-0"].waits_for) == (jobs["ddp_bad_batch-0"].weights, "loss")
+    assert jobs["ddp_gpu_with_a_hook_off-0"].waits_for == "nothing"
 
 
 def test_a_step_is_held_back_only_if_it_would_spoil_the_weights(tmp_path):

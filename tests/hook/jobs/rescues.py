@@ -6,6 +6,8 @@ import json
 import math
 import mmap
 import os
+import random
+import socket
 import sys
 import time
 import traceback
@@ -15,15 +17,12 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import torch
+from simulated_gpu import Gpu, OnGpu, hook
 from torch import nn
 
 STEPS = 200
 MADV_PAGEOUT = 21
 torch.optim.SGD([torch.zeros(1)])  # imports what the first optimizer needs
-
-
-def hook(module):
-    return sys.modules[f"_babysit_hook.{module}"]
 
 
 def batch(step):
@@ -316,8 +315,10 @@ def bad_gradient_of_a_finite_loss():
 
 
 def bad_batch_seen_late(kind=torch.optim.Adam):
-    """As on a GPU, whose answers come a step later."""
+    """As on a GPU that is too dear to wait for."""
     hook("step_checks").is_on_host = lambda tensor: False
+    hook("device_probe").DeviceProbe._wants_gradient = False
+    hook("device_probe")._STEPS_A_READING = 1
     return Job(kind).train([50])
 
 
@@ -645,6 +646,153 @@ def two_optimizers():
     return job
 
 
+class GpuJob(Job):
+    """`forward` and `back` are the host's and the device's milliseconds. `waits` is where the script reads a value."""
+
+    def __init__(self, forward=(5, 30), back=(10, 60), load_ms=1, waits="after the step", passes=1, **options):
+        super().__init__(**options)
+        self.gpu, self.times, self.waits, self.passes = Gpu(), (load_ms, forward, back), waits, passes
+
+    def step(self, step, spoil=None):
+        (load_ms, forward, back), (inputs, targets), gpu = self.times, batch(step), self.gpu
+        self.optimizer.zero_grad()
+        for number in range(self.passes):
+            gpu.now += load_ms / 1000
+            gpu.launch(*forward)
+            loss = nn.functional.mse_loss(self.model(inputs * spoil if spoil and not number else inputs), targets)
+            loss.register_hook(lambda _: gpu.launch(*back))
+            loss.as_subclass(OnGpu).backward()
+            if self.waits == "after the pass":
+                gpu.wait()
+        self.optimizer.step()
+        gpu.launch(2, 5)
+        if self.waits == "after the step":
+            gpu.wait()
+
+    def truth(self):
+        self.gpu.wait()
+        waits_for = hook("training").current().rescuer._probe.device.waits_for
+        return {**super().truth(), "seconds": self.gpu.now, "waits_for": waits_for}
+
+
+def gpu_tutorial():
+    return GpuJob().train([50])
+
+
+def large_gpu_tutorial():
+    return as_if_large(gpu_tutorial)
+
+
+def gpu_never_read():
+    return GpuJob(waits=None).train([50])
+
+
+def gpu_read_before_the_step():
+    return GpuJob(waits="after the pass").train([50])
+
+
+def gpu_faster_than_its_host():
+    return GpuJob(forward=(5, 1), back=(10, 2), waits=None).train([50])
+
+
+def gpu_with_slow_loading():
+    return GpuJob(load_ms=80, waits=None).train([50])
+
+
+def gpu_with_slow_loading_and_more_bad_batches():
+    return GpuJob(load_ms=80, waits=None).train([50, 54, 190])
+
+
+def gpu_accumulating():
+    return GpuJob(passes=3).train([50])
+
+
+def gpu_accumulating_without_batch_50():
+    return GpuJob(passes=3).train(skip=[50])
+
+
+class Split:
+    """Two optimizers that share the layers, as Muon and AdamW do."""
+
+    def __init__(self, parameters, lr):
+        values = list(parameters)
+        self.both = [torch.optim.Adam(part, lr) for part in (values[:2], values[2:])]
+        self.param_groups = self.both[0].param_groups
+        self.step, self.zero_grad = (partial(self.call, name) for name in ("step", "zero_grad"))
+
+    def call(self, name):
+        for optimizer in self.both:
+            getattr(optimizer, name)()
+
+
+def gpu_two_optimizers():
+    return GpuJob(kind=Split).train([50])
+
+
+def gpu_bad_gradient_of_a_finite_loss(rank=1, **options):
+    job = GpuJob(**options)
+    job.train(last=49)
+    handle = next(job.model.parameters()).register_hook(lambda gradient: gradient * (math.nan if rank else 1))
+    job.step(50)
+    handle.remove()
+    return job.train(first=51)
+
+
+def gpu_outlier():
+    return GpuJob(kind=torch.optim.SGD, norm=False).train([50], spoil=1e5)
+
+
+def gpu_climb():
+    job = GpuJob(kind=torch.optim.SGD, norm=False).train(last=100)
+    job.set_rate(0.6)
+    return job.train(first=101)
+
+
+def gpu_shapes():
+    """What waiting costs healthy jobs of many shapes, once it has been measured."""
+    chance, slowdowns, kinds = random.Random(0), [], []
+    for _ in range(40):
+        forward, back = ((chance.uniform(1, 20), 10 ** chance.uniform(0, 2.5)) for _ in range(2))
+        waits = chance.choice([None, "after the pass", "after the step"])
+        load_ms, kind, seconds = 10 ** chance.uniform(-1, 2.3), chance.choice([torch.optim.Adam, Split]), []
+        for is_on in (False, True):
+            rescuer = hook("training").current().rescuer
+            rescuer._on, rescuer._probe = is_on, hook("step_checks").GradientProbe()
+            hook("training").current()._device_loss = hook("step_checks").DeviceLoss()
+            job = GpuJob(forward, back, load_ms, waits, kind=kind).train(last=25)
+            rescuer._due, began = math.inf, job.gpu.busy_until
+            seconds.append(job.train(first=26, last=45).gpu.busy_until - began)
+        slowdowns.append(seconds[1] / seconds[0])
+        kinds.append(job.truth()["waits_for"])
+    return SimpleNamespace(truth=lambda: {"slowdowns": slowdowns, "kinds": kinds})
+
+
+def gpu_ranks(rank, is_off=False):
+    job = GpuJob(wrap=DDP)
+    if is_off:
+        hook("record").current.off = bool(rank)
+        hook("loss_poll").sleep = lambda seconds: vars(job.gpu).update(now=job.gpu.now + 0.01)
+        return job.train()
+    return job.train([50] * rank)
+
+
+def gpu_rank_that_answers_late(rank, scenario):
+    """The other rank's gradient has come by then, and it must not act on that alone."""
+    hook("device_probe").WaitCosts.affordable = lambda self: "loss"
+    store, any_bad = hook("agreement").store(), hook("loss_poll").LossPoll.any_bad
+
+    def in_turn(poll, step, is_bad, gradient):
+        if step == 49 and rank:
+            store.wait(["asked"])
+        elif step == 49:
+            gradient.values()
+            hook("loss_poll").sleep = lambda seconds: store.set("asked", "")
+        return any_bad(poll, step, is_bad, gradient)
+
+    hook("loss_poll").LossPoll.any_bad = in_turn
+    return RANKS[scenario](rank)
+
+
 def set_free_memory(size):
     hook("free_memory").free_bytes = lambda: size
     vars(hook("spare_memory")).update(_NEGLIGIBLE_BYTES=0, _LOOK_INTERVAL_S=0.01)
@@ -708,9 +856,16 @@ def talking(rank):
 
 
 def as_rank(name, scenario):
+    listener = socket.create_server(("127.0.0.1", 0))
+
     def join(rank):
         os.environ["RANK"] = str(rank)
-        torch.distributed.init_process_group("gloo", f"file://{os.getcwd()}/{name}.store", rank=rank, world_size=2)
+        if "gpu" in name:
+            options = {} if rank else {"master_listen_fd": listener.fileno()}
+            store = torch.distributed.TCPStore(*listener.getsockname(), 2, is_master=not rank, **options)
+        else:
+            store = torch.distributed.FileStore(f"{name}.store", 2)
+        torch.distributed.init_process_group("gloo", store=store, rank=rank, world_size=2)
         job = scenario(rank)
         torch.distributed.barrier()
         job.model = getattr(job.model, "module", job.model)
@@ -742,6 +897,11 @@ RANKS = {
     "ddp_large_own": lambda rank: as_if_large(lambda: Job(OwnSGD, wrap=DDP).train([50] * rank)),
     "ddp_talking": talking,
     "ddp_climb": lambda rank: rate_warms_up_too_far(DDP),
+    "ddp_gpu": gpu_ranks,
+    "ddp_gpu_bad_gradient": lambda rank: gpu_bad_gradient_of_a_finite_loss(rank, wrap=DDP),
+    "ddp_gpu_with_a_hook_off": partial(gpu_ranks, is_off=True),
+    "ddp_gpu_late": partial(gpu_rank_that_answers_late, scenario="ddp_gpu"),
+    "ddp_gpu_late_bad_gradient": partial(gpu_rank_that_answers_late, scenario="ddp_gpu_bad_gradient"),
     "ranks_without_ddp": lambda rank: Job().train([50]),
 }
 gc.freeze()  # else each fork copies all of torch as the hook searches it for modules

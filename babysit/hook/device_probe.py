@@ -1,0 +1,146 @@
+"""Learns of a bad batch on a GPU before its step, where the wait for that is measured to cost next to nothing.
+
+The host runs ahead of the device. It can wait for the loss while the backward pass keeps the device busy, and only
+after a bad loss for the gradient. Where even that would slow the job, a bad gradient is seen one step late.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from time import monotonic
+from typing import Any
+
+from . import agreement
+from .loss_poll import LossPoll
+from .tensors import PendingValues, has_events
+
+_FIRST_MEASURED, _MEASURED, _MEASURE_EVERY = 20, 10, 5000  # steps
+_SHARE_OF_TIME = 0.003
+_STEPS_A_READING = 16  # where any reading waits for all the device's work
+
+
+class DeviceProbe:
+    """`waits_for` is `gradient`, `loss` or `nothing`. All ranks wait for the same."""
+
+    def __init__(self) -> None:
+        self.waits_for = "nothing"
+        self.is_prompt = False  # the last answer was about the coming step
+        self._steps = self._unread = self._wary_until = 0
+        self._has_passed = False  # since the last step. Optimizers that step with no pass between them share one
+        self._waits = False  # for the gradients of this step
+        self._earlier: dict[int, PendingValues] = {}  # by optimizer, a gradient that was not waited for
+        self._losses: deque[PendingValues] = deque()
+        self._saw_bad_loss = False
+        self._poll, self._costs = LossPoll(), WaitCosts()
+
+    def before_pass(self, loss: PendingValues | None) -> None:
+        self._costs.host_went_on()
+        self._has_passed = True
+        if loss:
+            self._read_losses(wait=False)
+            self._losses.append(loss)
+
+    def is_spoilt(self, optimizer_id: int, gradient: Any) -> bool:
+        """Whether this step's gradient is bad, or the one before, if that was not known in time."""
+        earlier, self.is_prompt = self._earlier.pop(optimizer_id, None), False
+        can_ask, self._unread = has_events(gradient), self._unread + 1
+        present = None
+        if can_ask or self._wants_gradient or self._unread >= _STEPS_A_READING:
+            present, self._unread = PendingValues([gradient.detach().sum()]), 0
+        was_spoilt = earlier is not None and _is_bad(earlier)
+        if self._has_passed:
+            self._begin_step(present)
+        if present and not was_spoilt:
+            # Ranks would differ in whether theirs has come.
+            self.is_prompt = self._waits or (can_ask and agreement.count() == 1 and present.is_ready())
+            if self.is_prompt:
+                return _is_bad(present)
+        if present:
+            self._earlier[optimizer_id] = present
+        return was_spoilt
+
+    def forget(self) -> None:
+        """Drops answers that are about weights which are gone."""
+        self._earlier.clear()
+
+    def came_too_late(self, steps_lost: int) -> None:
+        """More may follow, so it waits for every gradient until that has cost as much as this did."""
+        steps = int(steps_lost / max(self._costs.share("gradient"), _SHARE_OF_TIME))
+        self._wary_until = self._steps + agreement.agree(f"wary/{self._steps}", steps)
+
+    @property
+    def _wants_gradient(self) -> bool:
+        return self._is_measuring or self.waits_for == "gradient" or self._steps < self._wary_until
+
+    @property
+    def _is_measuring(self) -> bool:
+        return self._has_passed and (self._steps < _FIRST_MEASURED or self._steps % _MEASURE_EVERY < _MEASURED)
+
+    def _begin_step(self, gradient: PendingValues | None) -> None:
+        self._waits = self._wants_gradient
+        if gradient and self._is_measuring:
+            self._measure(gradient)
+        elif gradient and self.waits_for == "loss" and not self._waits:
+            self._waits = self._any_loss_is_bad(gradient)
+        was_measuring, self._steps = self._is_measuring, self._steps + 1
+        if was_measuring and not self._is_measuring:
+            self.waits_for = agreement.agree(f"wait/{self._steps}", self._costs.affordable())
+        self._losses.clear()
+        self._has_passed = self._saw_bad_loss = False
+
+    def _measure(self, gradient: PendingValues) -> None:
+        began, has_loss = monotonic(), bool(self._losses) and self._poll.is_possible
+        if has_loss:
+            self._any_loss_is_bad(gradient)
+        loss_came = monotonic()
+        gradient.values()
+        self._costs.waited(began, loss_came if has_loss else None)
+
+    def _any_loss_is_bad(self, gradient: PendingValues) -> bool:
+        self._read_losses(wait=True)
+        return self._poll.any_bad(self._steps, self._saw_bad_loss, gradient)
+
+    def _read_losses(self, *, wait: bool) -> None:
+        while self._losses and (wait or self._losses[0].is_ready()):
+            self._saw_bad_loss |= _is_bad(self._losses.popleft())
+
+
+class WaitCosts:
+    """What each kind of wait may cost, from steps that wait for everything.
+
+    A wait delays the job by no more than its own length, nor by more than the device would then stand idle. That is the
+    host's time until its next backward pass, less the work that was still queued.
+    """
+
+    def __init__(self) -> None:
+        self._steps: deque[dict[str, float]] = deque(maxlen=_MEASURED - 1)
+        self._lengths: deque[float] = deque(maxlen=_MEASURED - 1)
+        self._open: tuple[float, float | None, float] | None = None
+        self._ended = 0.0
+
+    def waited(self, began: float, loss_came: float | None) -> None:
+        """The gradient has just come."""
+        now = monotonic()
+        self._lengths.append(now - self._ended)
+        self._open, self._ended = (began, loss_came, now), now
+
+    def host_went_on(self) -> None:
+        if self._open:
+            (began, loss_came, ended), self._open = self._open, None
+            host_s = monotonic() - ended
+            loss_s = math.inf if loss_came is None else min(loss_came - began, max(host_s - (ended - loss_came), 0))
+            self._steps.append({"gradient": min(ended - began, host_s), "loss": loss_s})
+
+    def share(self, kind: str) -> float:
+        """Of the job's time. The dearest step is left out, as it may have saved a checkpoint."""
+        costs = sorted(step[kind] for step in self._steps)[:-1]
+        return sum(costs) / len(costs) / max(min(self._lengths), 1e-6) if costs else math.inf
+
+    def affordable(self) -> str:
+        """The most that can be waited for."""
+        return next((kind for kind in ("gradient", "loss") if self.share(kind) < _SHARE_OF_TIME), "nothing")
+
+
+def _is_bad(value: PendingValues) -> bool:
+    return not math.isfinite(value.values()[0])
