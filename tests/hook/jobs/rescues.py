@@ -754,7 +754,7 @@ def gpu_shapes():
     for _ in range(40):
         forward, back = ((chance.uniform(1, 20), 10 ** chance.uniform(0, 2.5)) for _ in range(2))
         waits = chance.choice([None, "after the pass", "after the step"])
-        load_ms, kind, seconds = 10 ** chance.uniform(-1, 2.3), chance.choice([torch.optim.Adam, Split]), []
+        load_ms, kind, seconds = 10 ** chance.uniform(0, 2.7), chance.choice([torch.optim.Adam, Split]), []
         for is_on in (False, True):
             rescuer = hook("training").current().rescuer
             rescuer._on, rescuer._probe = is_on, hook("step_checks").GradientProbe()
