@@ -60,8 +60,14 @@ print(f"memory over {12 * turns:,} steps: {early:.1f} to {memory_mib():.1f} MiB"
 # The large models' snapshots are too rare for a short comparison, so this one times every call into the hook.
 LARGE = """
 import sys, time, torch
-torch.set_num_threads(1)
-width, seconds = map(int, sys.argv[1:3])
+width, seconds, threads = map(int, sys.argv[1:4])
+torch.set_num_threads(threads)
+next_block, warming = sys.modules["_babysit_hook.next_block"], []
+def timed_part(*args, warm=next_block._warm_part):
+    began = time.thread_time()
+    warm(*args)
+    warming.append(time.thread_time() - began)
+next_block._warm_part = timed_part
 guard, spent = sys.modules["_babysit_hook.guard"], 0
 def timed(*args, call=guard.call):
     global spent
@@ -92,7 +98,9 @@ while time.perf_counter() - began < seconds:
     steps += 1
 total = time.perf_counter() - began
 print(f"{steps} steps of {total / steps * 1e3:.0f} ms, {spent / total:.2%} of it in the hook")
-print(f"{(in_other_threads_s() - others_s) / total:.2%} more in its threads")
+print(f"{sum(warming):.1f} s or {sum(warming) / total:.2%} getting memory ready")
+if threads == 1:
+    print(f"{(in_other_threads_s() - others_s - sum(warming)) / total:.2%} more in its other threads")
 print(f"a bad batch is undone in {undoing_s(lambda: step(torch.nan)):.2f} s")
 print(f"in a closure {undoing_s(lambda: optimizer.step(lambda: passes(torch.nan))):.2f} s")
 optimizer.register_step_pre_hook(lambda *_: None)
@@ -139,8 +147,8 @@ def main(folder: Path) -> None:
 
     print(output_of(TRAINS, hooked, 400, 1800))
     print(output_of(TRAINS, hooked, 4, 4000))
-    for millions, width, seconds in ((10, 1000, 180), (100, 3162, 300)):
-        print(f"{millions} million parameters and AdamW: {output_of(LARGE, hooked, width, seconds)}")
+    for millions, *job in ((10, 1000, 180, 1), (100, 3162, 300, 1), (100, 3162, 300, os.cpu_count() or 1)):
+        print(f"{millions} million parameters, AdamW and {job[-1]} threads: {output_of(LARGE, hooked, *job)}")
 
 
 if __name__ == "__main__":

@@ -48,7 +48,7 @@ class Rescuer:
         self._on = bool(settings.get("most"))
         self._done = self._due = self._needless = 0
         self._pace = SnapshotPace()
-        self._has_planned_memory = False
+        self._plan_memory_at: int | None = None  # the step after an optimizer's first
         self.trusts_loss = False  # to show a bad batch
         self._first_norm: float | None = None
         self._suspect = self._spoilt_on_purpose = self._script_looks_first = False
@@ -153,11 +153,11 @@ class Rescuer:
         self._active.add(id(optimizer))
         if id(optimizer) not in self._optimizers:
             self._optimizers[id(optimizer)] = optimizer
-            self._models = None
+            self._models, self._plan_memory_at = None, self._done + 1
             if not self._snapshots.kept:  # a new model
                 if self._done:
                     self.loss.forget()
-                self._first_norm, self._check, self._has_planned_memory = None, WeightCheck(), False
+                self._first_norm, self._check = None, WeightCheck()
                 self.history.new_model()
             if agreement.count() > 1 or self._pace.can_afford_one(self._share) or not self._done:
                 self._due = self._done
@@ -168,7 +168,7 @@ class Rescuer:
             spoilt = False
         else:
             spoilt = self._probe.is_spoilt(optimizer, self._training.loss_is_bad and agreement.count() == 1)
-        if not self._has_planned_memory and self._snapshots.kept and self._done > self._snapshots.kept[0].step:
+        if self._plan_memory_at and self._done >= self._plan_memory_at and self._snapshots.kept:
             self._plan_memory()
         if not self._on or (not spoilt and self._done < self._due):
             return
@@ -243,7 +243,7 @@ class Rescuer:
         snapshot.calm, relapse, waits = agreement.agree(topic, (calm, relapse, waits))
         began = self._clock() if searched and not self._done else began  # a cost of starting, like an import
         due = self._keep(snapshot, began, waits=waits and self.has_snapshot)
-        if self._has_planned_memory:
+        if not self._plan_memory_at:
             self._prepare_memory(size)
         self._due = agreement.agree(f"{self.history.count}/next/{self._done}", due)
         self._suspect = self._suspect or relapse
@@ -264,7 +264,7 @@ class Rescuer:
 
     def _plan_memory(self) -> None:
         """Only a step shows how large the optimizer's state is."""
-        self._has_planned_memory = True
+        self._plan_memory_at = None
         with self._copying():
             self._models = self._models or Models(trained_by(self._all()))
             self._prepare_memory(WeightSnapshot(self._done, self._in_use(), self._models).size)

@@ -177,3 +177,15 @@ block.warm(32 << 20, 32 << 20)
 print(memory.size)
 """
     assert run(tmp_path, WATCHED + script).split() == ["0"]
+
+
+def test_the_memory_that_is_got_ready_holds_the_state_of_every_optimizer(tmp_path):
+    script = f"""
+other = torch.nn.Linear(1024, 1024, bias=False)
+optimizers = [torch.optim.SGD(part.parameters(), lr=1e-9, momentum=0.5) for part in (other, model)]
+for _ in range(3):
+    other(model(torch.ones(model.in_features))).sum().backward()
+    [each.step() for each in optimizers]
+print(store()._next.block.size // {WEIGHTS})
+"""
+    assert run(tmp_path, script).split() == ["2"]
