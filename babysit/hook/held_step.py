@@ -21,7 +21,7 @@ from .tensors import PendingValues, Tensor, norms, readable, torch
 
 _IMMUTABLE = (int, float, str, type(None), torch.dtype, torch.device, Enum)
 _DEEPEST = 6
-_HOOKS = "_optimizer_"  # torch's tables of hooks. Without them a step raises before it calls any
+_HOOKS = "_optimizer_"  # torch's tables of an optimizer's hooks
 
 
 class HeldStep:
@@ -52,7 +52,7 @@ def hold_back(optimizer: Any) -> HeldStep | None:
             del vars(optimizer)[name]
 
     vars(optimizer).update(_small_copy(optimizer, set(spoilt)))
-    return HeldStep(spoilt, lambda: kind.step.__wrapped__(optimizer), end)
+    return HeldStep(spoilt, lambda: _step_unseen(optimizer), end)
 
 
 def gradient_norms(gradients: list[Any]) -> list[float]:
@@ -128,13 +128,24 @@ def _is_sure_to_spoil(optimizer: Any, spoilt: set[int]) -> bool:
     """Whether a step spoils finite weights or their momentum. Nothing of the job's is within the trial's reach."""
     trial = object.__new__(type(optimizer))
     try:
-        vars(trial).update(_small_copy(optimizer, spoilt))
+        vars(trial).update(_small_copy(optimizer, spoilt), _optimizer_step_pre_hooks={}, _optimizer_step_post_hooks={})
         finite = [value for value in trained_by([trial]) if value.isfinite().all()]
         with as_trial():
-            type(optimizer).step.__wrapped__(trial)
+            _step_unseen(trial)
     except Exception:  # it needs more than was copied
         return False
     return not all(value.isfinite().all() for value in finite) or bool(with_spoilt_momentum(trial))
+
+
+def _step_unseen(optimizer: Any) -> None:
+    """A step that calls its base class's would call the global hooks from there."""
+    module = vars(sys.modules["torch.optim.optimizer"])
+    tables = {name: module[name] for name in ("_global_optimizer_pre_hooks", "_global_optimizer_post_hooks")}
+    module.update({name: {} for name in tables})
+    try:
+        type(optimizer).step.__wrapped__(optimizer)
+    finally:
+        module.update(tables)
 
 
 def _small_copy(optimizer: Any, spoilt: set[int]) -> dict[str, Any]:

@@ -43,6 +43,12 @@ class LossLevel:
     def recent(self) -> float:
         return sorted(self._recent)[len(self._recent) // 2] if self._recent else self.level
 
+    @property
+    def present(self) -> float:
+        """As `recent`, but a leap beyond any noise shows at once."""
+        leapt = self._recent and self._recent[-1] > _FAR_ABOVE_START * max(self.recent, self._start or 0, 1)
+        return self._recent[-1] if leapt else self.recent
+
     def is_calm(self) -> bool:
         usual = max(_CALM * self.level, (self._start or 0) / 10)
         return not self._recent or (self._recent[-1] <= usual and self.recent <= usual)

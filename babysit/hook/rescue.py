@@ -76,6 +76,7 @@ class Rescuer:
             self._training.end_routine()
             self._snapshots.kept, self._due, self._spoilt_on_purpose = [], 0, False
             self._suspect, self._just_before = bool(self._held), None  # a step hook may load
+            self._went_back_to = None
             self.loss.forget()
             self._probe.device.forget()
             self.history.script_loaded()
@@ -104,9 +105,12 @@ class Rescuer:
                 group["lr"] = scaled
         if self._held:  # the last step raised
             self._held.end()
-        self._held = self._went_back_to = None
+        self._held, done = None, self._training.steps_before(optimizer)
+        if self._went_back_to and done < self._training.steps and id(optimizer) in self._went_back_to.keys:
+            return  # its gradients are of the step that was dropped
+        self._went_back_to = None
         if self._on and not is_capturing():
-            self._done, self._suspect, self._just_before = self._training.steps, False, None
+            self._done, self._suspect, self._just_before = done, False, None
             if id(optimizer) not in self._active:
                 self._meet(optimizer)
             if has_gradients:
@@ -118,6 +122,9 @@ class Rescuer:
             if group["lr"] is scaled:
                 group["lr"] = own
         self._rates = None
+        if self._went_back_to:
+            self.go_back_again()
+            return True
         suspect, self._suspect = self._suspect, False
         if suspect:
             held, self._held = self._held, None
@@ -133,15 +140,14 @@ class Rescuer:
         if not suspect:
             self.loss.was_high = self.loss.high
             if self.history.rescues:
-                self.history.stepped(self._done + 1, self.loss.recent)
+                self.history.stepped(self._done + 1, self.loss.present)
         return suspect
 
-    def after_outer_step(self) -> None:
-        """A wrapper may blend its own copy of the bad weights into those that its inner step had put back."""
-        target, self._went_back_to = self._went_back_to, None
-        if target and self._models:
+    def go_back_again(self) -> None:
+        """Undoes the rest of a step in which it went back: a further optimizer's part, or a wrapper's blending."""
+        if self._went_back_to and self._models:
             with unobserved():
-                target.put_back(self._in_use(), self._models)
+                self._went_back_to.put_back(self._in_use(), self._models)
 
     def _all(self) -> list[Any]:
         return list(self._optimizers.values())
@@ -302,9 +308,10 @@ class Rescuer:
             return self._give_up("the script goes back to good weights by itself")
         kept = [snapshot for snapshot in self._snapshots.kept if id(optimizer) in snapshot.keys]
         target, lower, cause = self._choose(kept, step, relapsed)
-        at, lower, cause = agreement.agree(f"{history.count}/rescue/{step}", (target and target.step, lower, cause))
+        topic = f"{history.count}/rescue/{step}/{list(self._optimizers).index(id(optimizer))}"
+        at, lower, cause = agreement.agree(topic, (target and target.step, lower, cause))
         exact = self._just_before if cause == "batch" and at == self._done else None
-        target = exact or next((snapshot for snapshot in kept if snapshot.step == at), None)
+        target = exact or next((snapshot for snapshot in reversed(kept) if snapshot.step == at), None)
         if (lower or cause == "climb") and self._is_one_of_several(optimizer):
             return False  # another rate would be another experiment
         if why_not := history.why_not(lower):

@@ -37,7 +37,8 @@ class RescueHistory:
 
     def streak(self, step: int, *, late: bool) -> int:
         """How many rescues in a row this step would follow, with no good step between."""
-        self._streak = self._streak + 1 if self.count and step - self._last_step <= 1 + late else 0
+        if step != self._last_step:  # else it is a further optimizer's part of the same step
+            self._streak = self._streak + 1 if self.count and step - self._last_step <= 1 + late else 0
         return self._streak
 
     def undoes_all_since_going_back(self, to_step: int) -> bool:
@@ -57,6 +58,9 @@ class RescueHistory:
         self, target: WeightSnapshot, step: int, cause: str, lower: bool, names: list[str], *, seconds: float
     ) -> None:
         """Notes a rescue, scales the rate if it is to be lowered, and says so in the job's log."""
+        if step == self._last_step == target.step + 1 and not lower:
+            self.rescues[-1]["time"] = time.time()  # a further optimizer's part of the same step
+            return
         self._lowerings += lower
         factor = self._limits["factor"] if lower else 1
         self.lr_scale *= factor

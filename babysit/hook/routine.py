@@ -76,7 +76,7 @@ class Routine:
         """After a step. An optimizer that calls its base class's `step`, or wraps another, fires each hook twice."""
         if not self.stepping:
             if not self.optimizer:
-                self._current().rescuer.after_outer_step()
+                self._current().rescuer.go_back_again()
             return
         self.stepping = False
         if id(optimizer) == self.optimizer:

@@ -83,6 +83,16 @@ class Training:
         """Whether it has taken many steps so short that counting them uses up much of the hook's share of the time."""
         return self.steps >= _QUICK_STEPS and time.monotonic() - self._began < self.steps * _QUICK_STEP_S
 
+    def steps_before(self, optimizer: Any) -> int:
+        """The first optimizer of a step counts it, so for the others that one is under way."""
+        return self.steps - self._joins_step(id(optimizer))
+
+    def _joins_step(self, key: int) -> bool:
+        """One that comes late to those of the present step takes over from them, as in a new stage."""
+        if key in self._round or not self._round:
+            return False
+        return key in self._first_steps or all(self.steps <= self._first_steps.get(at, 0) + 1 for at in self._round)
+
     def is_searching_rate(self) -> bool:
         return self.tally.search.is_under_way(self.steps)
 
@@ -228,13 +238,11 @@ class Training:
             self.changed()
         if not self.passes and not any(parameter.grad is not None for parameter in _parameters_of([optimizer])):
             return  # FSDP takes a step in order to load the optimizer's state
+        joins, is_alone = self._joins_step(key), self._round == {key}
         if key not in self._first_steps:
             self._optimizers[key] = optimizer  # one that was unpickled was never seen to be made
             self._first_steps[key] = self.steps
-            if any(self.steps > self._first_steps.get(other, 0) + 1 for other in self._round):
-                self._round = set()  # it takes over from those, as in a new stage
-        is_alone = self._round == {key}
-        if key in self._round or not self._round:
+        if not joins:
             self.count_step(optimizer.param_groups[0].get("lr") if optimizer.param_groups else None)
             self._round = set()
         self._round.add(key)

@@ -45,7 +45,7 @@ def test_bad_batches_cost_themselves_and_leave_the_rate_alone(tmp_path):
     others = ["bad_first_batch", "bad_shard", "bad_batch_each_epoch", "bad_batch_seen_late", "outlier"]
     others += ["quick_bad_gradient_of_a_finite_loss", "average_in_a_step_hook", "wrapper_that_blends"]
     others += ["post_hook_that_only_looks"]
-    exact += ["loop_that_averages_while_finite"]
+    exact += ["loop_that_averages_while_finite", "large_subclass", "large_subclass_with_step_hooks"]
     jobs, log = run_all(tmp_path, "without_batch_50", *exact, *others, "ddp_bad_batch")
     for name in exact:
         assert (jobs[name].weights, len(dropped(jobs[name]))) == (jobs["without_batch_50"].weights, 1), name
@@ -66,6 +66,14 @@ def test_bad_batches_cost_themselves_and_leave_the_rate_alone(tmp_path):
     assert "dropped step 50 and carried on; the learning rate is unchanged" in log
 
 
+def test_optimizers_that_share_a_step_drop_it_once(tmp_path):
+    jobs, log = run_all(tmp_path, "layers_split")
+    assert (dropped(jobs["layers_split"]), log.count("dropped")) == ([(50, 50)], 1)
+    jobs, _ = run_all(tmp_path, "layers_split_with_a_bad_shard", "layers_split_climb")
+    assert dropped(jobs["layers_split_with_a_bad_shard"]) == [(50, 56)]
+    assert (jobs["layers_split_climb"].loss < 0.01, jobs["layers_split_climb"].hook.rescues[-1].held) == (True, True)
+
+
 def test_on_a_simulated_gpu_a_bad_batch_costs_itself_unless_waiting_would_slow_the_job(tmp_path):
     exact = {"gpu_tutorial": "loss", "large_gpu_tutorial": "loss", "gpu_never_read": "loss"}
     exact |= {"gpu_read_before_the_step": "gradient", "gpu_faster_than_its_host": "gradient"}
@@ -75,7 +83,7 @@ def test_on_a_simulated_gpu_a_bad_batch_costs_itself_unless_waiting_would_slow_t
     jobs, _ = run_all(tmp_path, *exact, *late, *others, again := "gpu_with_slow_loading_and_more_bad_batches")
     assert {name: jobs[name].waits_for for name in exact | late} == exact | late
     for name in exact:
-        assert (jobs[name].weights, len(dropped(jobs[name]))) == (jobs["without_batch_50"].weights, 1), name
+        assert (jobs[name].weights, dropped(jobs[name])) == (jobs["without_batch_50"].weights, [(50, 50)]), name
     assert jobs["gpu_accumulating"].weights == jobs["gpu_accumulating_without_batch_50"].weights
     assert [[last for _, last in dropped(jobs[name])] for name in late] == [[51], [51]]
     assert (dropped(jobs[again])[1], dropped(jobs[again])[2][1]) == ((54, 54), 191)  # it waits, but only for a while
@@ -205,6 +213,7 @@ def test_rescues_are_bounded_and_leave_to_the_script_what_is_its_own(tmp_path):
         "ranks_without_ddp-0": "DistributedDataParallel",
     }
     own = ["rolls_back_itself", "large_rolls_back_itself", "grid_of_rates", "fused_under_a_scaler"]
+    own += ["large_subclass_that_rolls_back_itself"]
     jobs, _ = run_all(tmp_path, *(name.removesuffix("-0") for name in reasons), *own)
     for name, reason in reasons.items():
         assert (math.isfinite(jobs[name].loss), reason in (jobs[name].hook.no_rescue or "")) == (False, True), name
@@ -212,4 +221,4 @@ def test_rescues_are_bounded_and_leave_to_the_script_what_is_its_own(tmp_path):
     for name in own:
         assert (math.isfinite(jobs[name].loss), jobs[name].hook.rescues) == (True, ()), name
     assert jobs["rolls_back_itself"].hook.rolls_back_itself
-    assert jobs["large_rolls_back_itself"].weights == jobs["rolls_back_itself"].weights
+    assert len({tuple(jobs[name].weights) for name in own if "rolls_back" in name}) == 1

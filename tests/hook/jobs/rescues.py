@@ -57,7 +57,8 @@ class Job:
         return self
 
     def set_rate(self, rate):
-        self.optimizer.param_groups[0]["lr"] = rate
+        for group in self.optimizer.param_groups:
+            group["lr"] = rate
 
     def truth(self):
         self.model.eval()
@@ -364,6 +365,46 @@ def large_wrapped_optimizer():
     return as_if_large(lambda: Job(Wrapper).train([50]))
 
 
+class Subclass(torch.optim.Adam):
+    """Once its base class has been used by itself, each step calls the hooks twice."""
+
+    def __init__(self, parameters, lr):
+        torch.optim.Adam([torch.zeros(1)])
+        super().__init__(parameters, lr)
+
+    def step(self, closure=None):
+        return super().step(closure)
+
+
+def large_subclass():
+    return as_if_large(lambda: Job(Subclass).train([50]))
+
+
+def large_subclass_with_step_hooks():
+    def scenario():
+        job = Job(Subclass)
+        job.optimizer.register_step_pre_hook(lambda *_: None)
+        return job.train([50])
+
+    return as_if_large(scenario)
+
+
+def large_subclass_that_rolls_back_itself():
+    return as_if_large(lambda: rolls_back_itself(Subclass))
+
+
+def layers_split():
+    return Job(Split).train([50])
+
+
+def layers_split_with_a_bad_shard():
+    return Job(Split).train(range(50, 57))
+
+
+def layers_split_climb():
+    return rate_warms_up_too_far(kind=partial(Split, kind=torch.optim.SGD))
+
+
 def with_step_hooks(train=lambda job: job.train([50]), mend=False):
     """They need the gradients, and are the script's only hooks afterwards too."""
     job, seen = Job(norm=not mend), []
@@ -606,8 +647,8 @@ def as_if_only_loaded():
     return Job(torch.optim.SGD, norm=False).train()
 
 
-def rolls_back_itself():
-    job, good = Job(), None
+def rolls_back_itself(kind=torch.optim.Adam):
+    job, good = Job(kind), None
     for step in range(1, STEPS + 1):
         job.step(step, math.nan if step == 45 else None)
         if step % 10 == 0:
@@ -714,10 +755,10 @@ def gpu_accumulating_without_batch_50():
 class Split:
     """Two optimizers that share the layers, as Muon and AdamW do."""
 
-    def __init__(self, parameters, lr):
+    def __init__(self, parameters, lr, kind=torch.optim.Adam):
         values = list(parameters)
-        self.both = [torch.optim.Adam(part, lr) for part in (values[:2], values[2:])]
-        self.param_groups = self.both[0].param_groups
+        self.both = [kind(part, lr) for part in (values[:2], values[2:])]
+        self.param_groups = [optimizer.param_groups[0] for optimizer in self.both]
         self.step, self.zero_grad = (partial(self.call, name) for name in ("step", "zero_grad"))
 
     def call(self, name):
