@@ -1,7 +1,7 @@
 """What advice must know of a run in order to fit it. Rules use these as filters."""
 
 from babysit.config.frameworks import any_found, known
-from babysit.engine.climb import is_climbing, last_good_reading
+from babysit.engine.climb import is_climbing, last_normal_reading
 from babysit.model.log import Series
 from babysit.model.snapshot import Run
 
@@ -34,7 +34,7 @@ def rate_when_bad(run: Run) -> float | None:
 
 
 def _rate_at(loss: Series, rates: Series) -> float | None:
-    good = last_good_reading(loss)
+    good = last_normal_reading(loss)
     bad = 0 if good is None else min(good + 1, len(loss.values) - 1)
     for own, theirs in ((loss.steps, rates.steps), (loss.lines, rates.lines)):
         if (place := own[bad]) is not None and None not in theirs:

@@ -41,11 +41,16 @@ def is_climbing(loss: Series | None) -> bool:
     return values[-1] == math.inf or values[-1] > _ceiling(values)
 
 
-def last_good_reading(loss: Series) -> int | None:
-    """The index of the reading from which the loss climbed to where it is now; None if it was never finite."""
+def last_normal_reading(loss: Series) -> int | None:
+    """The index of the last reading at the run's normal level; None if it was never finite."""
     values = _smoothed(loss)
     ceiling = _ceiling(values)
-    at = next((at for at in reversed(range(len(values))) if values[at] <= ceiling and values[at] < math.inf), None)
+    return next((at for at in reversed(range(len(values))) if values[at] <= ceiling and values[at] < math.inf), None)
+
+
+def last_good_reading(loss: Series) -> int | None:
+    """The index of the reading from which the loss climbed to where it is now. Noise may put it early."""
+    values, at = _smoothed(loss), last_normal_reading(loss)
     if at is not None and at + 1 < len(values) and values[at + 1] < math.inf:
         while at > 0 and values[at - 1] < values[at]:
             at -= 1

@@ -52,6 +52,9 @@ tests:
     generate: "{% for loss in [2.3, 1.5, 1.1, 4000, 9000, 3000, 7000, 5000] %}step {{ loop.index }} loss {{ loss }}\n{% endfor %}"
     severity: critical
     says: ["5000", "2.3"]
+  - name: the rate is that of the leap, not of the noise before it
+    generate: "{% for loss in [2.3, 1.5, 1.0, 1.05, 1.1, 4000, 9000, 3000, 7000, 5000] %}step {{ loop.index }} loss {{ loss }} lr {{ 0.1 if loss > 9 else 0.001 }}\n{% endfor %}"
+    says: Stay below 0.1,
   - name: only four so far
     generate: "{% for loss in [2.3, 1.5, 1.1, 1.0, 9000, 3000, 7000, 5000] %}step {{ loop.index }} loss {{ loss }}\n{% endfor %}"
     fires: false

@@ -79,7 +79,7 @@ def test_a_rescue_is_not_left_verified_once_the_next_has_thrown_away_all_since(w
     configure(workspace)
     then = """import glob, sys
     if step == 60:  # as with a large model, whose snapshots are far apart
-        sys.modules["_babysit_hook.snapshots"].Snapshots.add = lambda self, snapshot: None
+        sys.modules["_babysit_hook.snapshot_store"].SnapshotStore.add = lambda self, snapshot: None
     while step == 140 and "status: resolved" not in "".join(open(f).read() for f in glob.glob("issues/*.md")):
         time.sleep(0.05)"""
     done, _, history = run(workspace, rate="0.01 if step <= 60 else 2 if step <= 140 else 7", saves="False", then=then)
