@@ -103,8 +103,10 @@ class Rescuer:
             self._rates = [(group, group["lr"], group["lr"] * self.history.lr_scale) for group in _rated(optimizer)]
             for group, _, scaled in self._rates:
                 group["lr"] = scaled
-        if self._held:  # the last step raised
+        if self._held:  # the last step raised, or this is its base class's
             self._held.end()
+        elif self._just_before:
+            self._snapshots.end_step()
         self._held, done = None, self._training.steps_before(optimizer)
         if self._went_back_to and done < self._training.steps and id(optimizer) in self._went_back_to.keys:
             return  # its gradients are of the step that was dropped

@@ -111,10 +111,11 @@ def test_ranks_on_simulated_gpus_act_at_the_same_step(tmp_path):
 def test_a_step_is_held_back_only_if_it_would_spoil_the_weights(tmp_path):
     rescued = ["large_own_optimizer", "large_own_optimizer_that_needs_gradients"]
     mended = ["large_own_optimizer_that_mends", "large_closure_that_mends", "large_step_hook_that_mends"]
+    mended += ["large_subclass_that_mends"]
     jobs, _ = run_all(tmp_path, "own_optimizer_without_batch_50", *rescued, *mended)
     for name in rescued:
         assert (jobs[name].weights, dropped(jobs[name])) == (jobs["own_optimizer_without_batch_50"].weights, [(50, 50)])
-    assert [dropped(jobs[name]) for name in mended] == [[], [], []]
+    assert [dropped(jobs[name]) for name in mended] == [[], [], [], []]
     (tmp_path / "off").mkdir()
     alone, _ = run_all(tmp_path / "off", "own_optimizer_that_mends", "step_hook_that_mends", settings={})
     assert {name: jobs[f"large_{name}"].weights == job.weights for name, job in alone.items()} == {

@@ -380,6 +380,18 @@ def large_subclass():
     return as_if_large(lambda: Job(Subclass).train([50]))
 
 
+def large_subclass_that_mends():
+    class Mending(Subclass):
+        def step(self, closure=None):
+            for value in self.param_groups[0]["params"]:
+                value.grad.nan_to_num_()
+            return super().step(closure)
+
+    job = as_if_large(lambda: Job(Mending, norm=False).train([50]), may_copy=True)
+    assert hook("training").current().rescuer._snapshots._for_one_step is None  # else it would never give way
+    return job
+
+
 def large_subclass_with_step_hooks():
     def scenario():
         job = Job(Subclass)
