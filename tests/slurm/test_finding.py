@@ -49,9 +49,11 @@ def test_a_running_job_is_found_and_read_on_its_own_nodes(site, workspace, clust
     broken = workspace.write("broken/sitecustomize.py", "import os\nif 'BABYSIT_PROBE' in os.environ: os._exit(7)\n")
     blind = json.loads(workspace.babysit("snapshot", env={"PYTHONPATH": str(broken.parent)}).stdout)["runs"][0]
     assert blind["machine"]["disks"] is None and "no readings" in blind["machine"]["unknown"]["disks"]
+    wait_until(lambda: "babysit-probe" not in cluster.run("squeue", "-h", "-s", "-j", job_id, "-o", "%j"))
+    assert cluster.field(job_id, "DerivedEC") in ("0", "0:0")  # now, as the job's end may overtake a later probe
     hold.unlink()
     assert workspace.babysit("wait", "--until", "end").stdout.startswith("RUN COMPLETE")
-    assert cluster.field(job_id, "State") == "COMPLETED" and cluster.field(job_id, "DerivedEC") in ("0", "0:0")
+    assert cluster.field(job_id, "State") == "COMPLETED"
 
 
 def test_a_failed_array_task_is_rebuilt_from_slurms_record(site, workspace, cluster):

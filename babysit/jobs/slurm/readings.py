@@ -5,7 +5,8 @@ Under cgroups, none follows a reading with less than 256 MiB to spare, or a kill
 Under `OverMemoryKill`, which ends the whole job, none starts unless `sstat` shows that much on every node.
 
 The first reading under cgroups is taken blind, and Slurm's daemon for the step counts towards the job's limit. A probe
-that is killed shows in `sacct`, and with cgroup v1 as an out-of-memory event of the job.
+that is killed shows in `sacct`, and with cgroup v1 as an out-of-memory event of the job. One that the job's end
+overtakes has no exit code, which shows in the job's `DerivedExitCode` but not in its state.
 """
 
 import json

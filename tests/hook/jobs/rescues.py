@@ -705,6 +705,7 @@ class GpuJob(Job):
     def __init__(self, forward=(5, 30), back=(10, 60), load_ms=1, waits="after the step", passes=1, **options):
         super().__init__(**options)
         self.gpu, self.times, self.waits, self.passes = Gpu(), (load_ms, forward, back), waits, passes
+        hook("snapshot_pace").SnapshotPace.steps_to_next = lambda *_: 8  # however busy the host is
 
     def step(self, step, spoil=None):
         (load_ms, forward, back), (inputs, targets), gpu = self.times, batch(step), self.gpu
@@ -812,8 +813,9 @@ def gpu_shapes():
             rescuer = hook("training").current().rescuer
             rescuer._on, rescuer._probe = is_on, hook("step_checks").GradientProbe()
             hook("training").current()._device_loss = hook("step_checks").DeviceLoss()
-            job = GpuJob(forward, back, load_ms, waits, kind=kind).train(last=25)
-            rescuer._due, began = math.inf, job.gpu.busy_until
+            job = GpuJob(forward, back, load_ms, waits, kind=kind).train(last=2)
+            rescuer._due = math.inf  # a snapshot waits for the device too
+            began = job.train(first=3, last=25).gpu.busy_until
             seconds.append(job.train(first=26, last=45).gpu.busy_until - began)
         slowdowns.append(seconds[1] / seconds[0])
         kinds.append(job.truth()["waits_for"])
