@@ -43,14 +43,18 @@ def is_climbing(loss: Series | None) -> bool:
 
 def last_normal_reading(loss: Series) -> int | None:
     """The index of the last reading at the run's normal level; None if it was never finite."""
-    values = _smoothed(loss)
+    return _last_normal(_smoothed(loss))
+
+
+def _last_normal(values: list[float]) -> int | None:
     ceiling = _ceiling(values)
     return next((at for at in reversed(range(len(values))) if values[at] <= ceiling and values[at] < math.inf), None)
 
 
 def last_good_reading(loss: Series) -> int | None:
     """The index of the reading from which the loss climbed to where it is now. Noise may put it early."""
-    values, at = _smoothed(loss), last_normal_reading(loss)
+    values = _smoothed(loss)
+    at = _last_normal(values)
     if at is not None and at + 1 < len(values) and values[at + 1] < math.inf:
         while at > 0 and values[at - 1] < values[at]:
             at -= 1

@@ -43,9 +43,8 @@ class NextBlock:
 
 def _warm(cold: list[tuple[Block, int]], lock: threading.Lock) -> None:
     """It rests whenever it has had to share a core. At a low priority it could hold up the job on a lock."""
-    with suppress(
-        IndexError, OSError, MemoryError
-    ):  # the block was taken, or whoever fills it will meet the same error
+    # The block was taken, or whoever fills it will meet the same error.
+    with suppress(IndexError, OSError, MemoryError):
         while cold:
             began, worked = time.monotonic(), time.thread_time()
             with lock:

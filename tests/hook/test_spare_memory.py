@@ -49,14 +49,13 @@ os.environ["LD_LIBRARY_PATH"] = os.getcwd()
 """
 
 
-def run(folder, script, before=()):
+def run(folder, script, before=(), says=""):
     copy = HookFolder(folder / "launch")
     copy.install((), 0, SETTINGS)
     env = copy.loaded_by(Launch(argv=(), cwd="", env={**os.environ, **OFFLINE, "OMP_NUM_THREADS": "1"})).env
     command = [*before, sys.executable, "-c", TRAINS + script]
     done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, timeout=280)
-    errors = [line for line in done.stderr.splitlines() if line and not line.startswith("[babysit]")]
-    assert (done.returncode, errors) == (0, []), done.stderr
+    assert (done.returncode, done.stderr) == (0, says)
     assert not [process.problem for process in copy.processes() if process.problem]
     return done.stdout
 
@@ -161,7 +160,8 @@ for _ in range(3):
     assert model.weight.equal(before)
 print(*faults)
 """
-    first, *later = map(int, run(tmp_path, kind + script).split())
+    line = "\n[babysit] the weights went NaN; dropped step {} and carried on; the learning rate is unchanged\n"
+    first, *later = map(int, run(tmp_path, kind + script, says="".join(map(line.format, (4, 6, 8)))).split())
     assert (len(later), max(later) < first / 2) == (6, True), (first, later)
 
 
