@@ -8,15 +8,16 @@ from __future__ import annotations
 
 import math
 from collections import deque
+from threading import get_ident
 from time import monotonic
 from typing import Any
 
 from . import agreement
 from .loss_poll import LossPoll
 from .tensors import PendingValues, has_events
+from .wait_costs import MEASURED_STEPS, SHARE_OF_TIME, UNWAITED_STEPS, WaitCosts
 
-_FIRST_MEASURED, _MEASURED, _MEASURE_EVERY = 20, 10, 5000  # steps
-_SHARE_OF_TIME = 0.003
+_FIRST_MEASURED, _MEASURE_EVERY = 20, 5000  # steps
 _STEPS_A_READING = 16  # where any reading waits for all the device's work
 
 
@@ -33,9 +34,14 @@ class DeviceProbe:
         self._losses: deque[PendingValues] = deque()
         self._saw_bad_loss = False
         self._poll, self._costs = LossPoll(), WaitCosts()
+        self._thread = self._choose_again_at = 0
+
+    def before_fetch(self) -> None:
+        if get_ident() == self._thread:
+            self._costs.host_went_on(to_load=True)
 
     def before_pass(self, loss: PendingValues | None) -> None:
-        self._costs.host_went_on()
+        self._costs.host_went_on(to_load=False)
         self._has_passed = True
         if loss:
             self._read_losses(wait=False)
@@ -66,7 +72,7 @@ class DeviceProbe:
 
     def came_too_late(self, steps_lost: int) -> None:
         """More may follow, so it waits for every gradient until that has cost as much as this did."""
-        steps = int(steps_lost / max(self._costs.share("gradient"), _SHARE_OF_TIME))
+        steps = int(steps_lost / max(self._costs.share("gradient"), SHARE_OF_TIME))
         self._wary_until = self._steps + agreement.agree(f"wary/{self._steps}", steps)
 
     @property
@@ -75,19 +81,27 @@ class DeviceProbe:
 
     @property
     def _is_measuring(self) -> bool:
-        return self._has_passed and (self._steps < _FIRST_MEASURED or self._steps % _MEASURE_EVERY < _MEASURED)
+        return self._has_passed and (self._steps < _FIRST_MEASURED or self._steps % _MEASURE_EVERY < MEASURED_STEPS)
 
     def _begin_step(self, gradient: PendingValues | None) -> None:
-        self._waits = self._wants_gradient
+        if self._choose_again_at and self._steps == self._choose_again_at:
+            self._choose()
+        self._waits, self._thread = self._wants_gradient, get_ident()
         if gradient and self._is_measuring:
             self._measure(gradient)
+        elif gradient and self._steps < self._choose_again_at and not self._waits:
+            self._costs.did_not_wait(gradient)
         elif gradient and self.waits_for == "loss" and not self._waits:
             self._waits = self._any_loss_is_bad(gradient)
         was_measuring, self._steps = self._is_measuring, self._steps + 1
         if was_measuring and not self._is_measuring:
-            self.waits_for = agreement.agree(f"wait/{self._steps}", self._costs.affordable())
+            self._choose()
+            self._choose_again_at = self._steps + UNWAITED_STEPS if self.waits_for == "nothing" else 0
         self._losses.clear()
         self._has_passed = self._saw_bad_loss = False
+
+    def _choose(self) -> None:
+        self.waits_for = agreement.agree(f"wait/{self._steps}", self._costs.affordable())
 
     def _measure(self, gradient: PendingValues) -> None:
         began, has_loss = monotonic(), bool(self._losses) and self._poll.is_possible
@@ -104,42 +118,6 @@ class DeviceProbe:
     def _read_losses(self, *, wait: bool) -> None:
         while self._losses and (wait or self._losses[0].is_ready()):
             self._saw_bad_loss |= _is_bad(self._losses.popleft())
-
-
-class WaitCosts:
-    """What each kind of wait may cost, from steps that wait for everything.
-
-    A wait delays the job by no more than its own length, nor by more than the device would then stand idle. That is the
-    host's time until its next backward pass, less the work that was still queued.
-    """
-
-    def __init__(self) -> None:
-        self._steps: deque[dict[str, float]] = deque(maxlen=_MEASURED - 1)
-        self._lengths: deque[float] = deque(maxlen=_MEASURED - 1)
-        self._open: tuple[float, float | None, float] | None = None
-        self._ended = 0.0
-
-    def waited(self, began: float, loss_came: float | None) -> None:
-        """The gradient has just come."""
-        now = monotonic()
-        self._lengths.append(now - self._ended)
-        self._open, self._ended = (began, loss_came, now), now
-
-    def host_went_on(self) -> None:
-        if self._open:
-            (began, loss_came, ended), self._open = self._open, None
-            host_s = monotonic() - ended
-            loss_s = math.inf if loss_came is None else min(loss_came - began, max(host_s - (ended - loss_came), 0))
-            self._steps.append({"gradient": min(ended - began, host_s), "loss": loss_s})
-
-    def share(self, kind: str) -> float:
-        """Of the job's time. The dearest step is left out, as it may have saved a checkpoint."""
-        costs = sorted(step[kind] for step in self._steps)[:-1]
-        return sum(costs) / len(costs) / max(min(self._lengths), 1e-6) if costs else math.inf
-
-    def affordable(self) -> str:
-        """The most that can be waited for."""
-        return next((kind for kind in ("gradient", "loss") if self.share(kind) < _SHARE_OF_TIME), "nothing")
 
 
 def _is_bad(value: PendingValues) -> bool:

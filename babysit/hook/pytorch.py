@@ -91,6 +91,8 @@ def _timed(fetch: Any) -> Any:
     def babysit_hook(iterator: Any) -> Any:
         if guard.is_traced():
             return fetch(iterator)
+        if routine.on_device:
+            guard.call(routine.begin_fetch)
         began = time()
         batch = fetch(iterator)
         guard.call(fetched, iterator, began)

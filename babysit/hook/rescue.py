@@ -92,6 +92,9 @@ class Rescuer:
             self._due = min(self._due, int(self._snapshots.kept[-1].step * (1 + _MOST_UNPROBED)))
         return self._due - done if self._on else MOST_STEPS
 
+    def before_fetch(self) -> None:
+        self._probe.device.before_fetch()
+
     def before_pass(self, loss: PendingValues | None) -> None:
         """For a loss on a device."""
         if self._on:

@@ -42,6 +42,10 @@ class Routine:
         self.optimizer = self.unprobed = self._loader = 0  # ids
         self.until = 0.0
 
+    def begin_fetch(self) -> None:
+        """Before a DataLoader's iterator gives a batch, if `on_device`."""
+        self._current().rescuer.before_fetch()
+
     def fetched(self, iterator: Any, began: float) -> None:
         """After a DataLoader's iterator has given a batch."""
         now = time()

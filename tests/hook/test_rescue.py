@@ -77,7 +77,7 @@ def test_optimizers_that_share_a_step_drop_it_once(tmp_path):
 def test_on_a_simulated_gpu_a_bad_batch_costs_itself_unless_waiting_would_slow_the_job(tmp_path):
     exact = {"gpu_tutorial": "loss", "large_gpu_tutorial": "loss", "gpu_never_read": "loss"}
     exact |= {"gpu_read_before_the_step": "gradient", "gpu_faster_than_its_host": "gradient"}
-    exact |= {"gpu_two_optimizers": "loss"}
+    exact |= {"gpu_two_optimizers": "loss", "gpu_tutorial_with_slow_loading": "loss"}
     late = {"gpu_with_slow_loading": "nothing", "gpu_bad_gradient_of_a_finite_loss": "loss"}
     others = ["without_batch_50", "gpu_accumulating", "gpu_accumulating_without_batch_50", "gpu_outlier", "gpu_climb"]
     jobs, _ = run_all(tmp_path, *exact, *late, *others, again := "gpu_with_slow_loading_and_more_bad_batches")
@@ -92,8 +92,12 @@ def test_on_a_simulated_gpu_a_bad_batch_costs_itself_unless_waiting_would_slow_t
 
 
 def test_waiting_for_a_simulated_gpu_slows_no_healthy_job(tmp_path):
-    shapes = run_all(tmp_path, "gpu_shapes")[0]["gpu_shapes"]
-    assert (max(shapes.slowdowns) < 1.003, set(shapes.kinds)) == (True, {"gradient", "loss", "nothing"}), shapes
+    shapes = run_all(tmp_path, "gpu_shapes")[0]["gpu_shapes"].shapes
+    assert [shape for shape in shapes if shape["slowdown"] >= 1.003] == []
+    assert {shape["waits_for"] for shape in shapes} == {"gradient", "loss", "nothing"}
+    # The estimate may be cautious only where the backward pass is far shorter than the forward one.
+    unwaited = [shape for shape in shapes if shape["waits_for"] == "nothing" and shape["ratio"] >= 1]
+    assert [shape for shape in unwaited if shape["if_it_waited"] < 1.003] == []
 
 
 def test_ranks_on_simulated_gpus_act_at_the_same_step(tmp_path):

@@ -706,12 +706,18 @@ class GpuJob(Job):
         super().__init__(**options)
         self.gpu, self.times, self.waits, self.passes = Gpu(), (load_ms, forward, back), waits, passes
         hook("snapshot_pace").SnapshotPace.steps_to_next = lambda *_: 8  # however busy the host is
+        self.batches = iter(torch.utils.data.DataLoader(range(10**6), collate_fn=self.load))
+
+    def load(self, _):
+        self.gpu.now += self.times[0] / 1000
 
     def step(self, step, spoil=None):
-        (load_ms, forward, back), (inputs, targets), gpu = self.times, batch(step), self.gpu
+        (_, forward, back), (inputs, targets), gpu = self.times, batch(step), self.gpu
         self.optimizer.zero_grad()
         for number in range(self.passes):
-            gpu.now += load_ms / 1000
+            next(self.batches)
+            if self.waits == "after loading":  # as `inputs.cuda()` does
+                gpu.wait()
             gpu.launch(*forward)
             loss = nn.functional.mse_loss(self.model(inputs * spoil if spoil and not number else inputs), targets)
             loss.register_hook(lambda _: gpu.launch(*back))
@@ -751,6 +757,10 @@ def gpu_faster_than_its_host():
 
 def gpu_with_slow_loading():
     return GpuJob(load_ms=80, waits=None).train([50])
+
+
+def gpu_tutorial_with_slow_loading():
+    return GpuJob(load_ms=80).train([50])
 
 
 def gpu_with_slow_loading_and_more_bad_batches():
@@ -803,23 +813,29 @@ def gpu_climb():
 
 
 def gpu_shapes():
-    """What waiting costs healthy jobs of many shapes, once it has been measured."""
-    chance, slowdowns, kinds = random.Random(0), [], []
-    for _ in range(40):
-        forward, back = ((chance.uniform(1, 20), 10 ** chance.uniform(0, 2.5)) for _ in range(2))
-        waits = chance.choice([None, "after the pass", "after the step"])
-        load_ms, kind, seconds = 10 ** chance.uniform(0, 2.7), chance.choice([torch.optim.Adam, Split]), []
-        for is_on in (False, True):
-            rescuer = hook("training").current().rescuer
-            rescuer._on, rescuer._probe = is_on, hook("step_checks").GradientProbe()
-            hook("training").current()._device_loss = hook("step_checks").DeviceLoss()
-            job = GpuJob(forward, back, load_ms, waits, kind=kind).train(last=2)
-            rescuer._due = math.inf  # a snapshot waits for the device too
-            began = job.train(first=3, last=25).gpu.busy_until
-            seconds.append(job.train(first=26, last=45).gpu.busy_until - began)
-        slowdowns.append(seconds[1] / seconds[0])
-        kinds.append(job.truth()["waits_for"])
-    return SimpleNamespace(truth=lambda: {"slowdowns": slowdowns, "kinds": kinds})
+    """What waiting costs healthy jobs of many shapes, once it has been measured. And what it would, where it is not."""
+    chance, shapes = random.Random(0), []
+
+    def seconds(is_on, waits_for=None):
+        rescuer = hook("training").current().rescuer
+        rescuer._on, rescuer._probe = is_on, hook("step_checks").GradientProbe()
+        hook("training").current()._device_loss = hook("step_checks").DeviceLoss()
+        job = GpuJob(forward, back, load_ms, waits, kind=kind).train(last=2)
+        rescuer._due = math.inf  # a snapshot waits for the device too
+        job.train(first=3, last=25)
+        rescuer._probe.device.waits_for = waits_for or rescuer._probe.device.waits_for
+        began = job.train(first=26, last=28).gpu.busy_until
+        return job.train(first=29, last=45).gpu.busy_until - began, job.truth()["waits_for"]
+
+    for _ in range(100):
+        forward, ratio = (chance.uniform(1, 20), 10 ** chance.uniform(0, 2.5)), chance.choice([0.05, 1, 2, 3])
+        back = chance.uniform(1, 20), forward[1] * ratio
+        waits = chance.choice([None, "after the pass", "after the step", "after loading"])
+        load_ms, kind = 10 ** chance.uniform(0, 2.7), chance.choice([torch.optim.Adam, Split])
+        (alone, _), (hooked, chosen) = seconds(False), seconds(True)
+        forced = seconds(True, "loss")[0] / alone if chosen == "nothing" else None
+        shapes.append({"ratio": ratio, "waits_for": chosen, "slowdown": hooked / alone, "if_it_waited": forced})
+    return SimpleNamespace(truth=lambda: {"shapes": shapes})
 
 
 def gpu_ranks(rank, is_off=False):
@@ -833,7 +849,7 @@ def gpu_ranks(rank, is_off=False):
 
 def gpu_rank_that_answers_late(rank, scenario):
     """The other rank's gradient has come by then, and it must not act on that alone."""
-    hook("device_probe").WaitCosts.affordable = lambda self: "loss"
+    hook("wait_costs").WaitCosts.affordable = lambda self: "loss"
     store, any_bad = hook("agreement").store(), hook("loss_poll").LossPoll.any_bad
 
     def in_turn(poll, step, is_bad, gradient):

@@ -17,7 +17,7 @@ class Gpu:
         for module in ("tensors", "step_checks", "device_probe"):
             hook(module).has_events = lambda tensor: True
         hook("tensors")._send_to_host = lambda values: (values, self.event())
-        hook("device_probe").monotonic = lambda: self.now
+        hook("device_probe").monotonic = hook("wait_costs").monotonic = lambda: self.now
 
     def launch(self, host_ms, device_ms):
         self.busy_until = max(max(self.busy_until, self.now) + device_ms / 1000, self.now + host_ms / 1000)
