@@ -26,6 +26,15 @@ call: "Callable[..., None]" = _call
 is_traced: "Callable[[], bool]" = bool
 
 
+def is_nested() -> bool:
+    """Whether the present `call` has interrupted another."""
+    calls, frame = 0, sys._getframe()
+    while frame.f_back:
+        frame = frame.f_back
+        calls += frame.f_code is _call.__code__
+    return calls > 1
+
+
 def _is_from_a_signal_handler(problem: Exception) -> bool:
     """The job's handlers run wherever the main thread is, and may raise to end a loop or to time a step out."""
     signals, traceback = sys.modules["_signal"], problem.__traceback__

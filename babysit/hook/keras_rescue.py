@@ -37,7 +37,7 @@ class _AsTorch:
         return HeldStep([id(variable.value) for _, variable in spoilt], take) if self.is_held else None
 
     def __del__(self) -> None:
-        guard.call(lambda: training.current().rescuer.optimizer_freed(self))
+        guard.call(lambda: training.current().optimizer_freed(self))
 
 
 _views: weakref.WeakKeyDictionary[Any, _AsTorch] = weakref.WeakKeyDictionary()
@@ -75,6 +75,7 @@ def _is_sure_to_spoil(update: Any, optimizer: Any, gradient: Any, variable: Any)
 
 
 def _made(result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    training.current().forget_freed()
     training.current().rescuer.optimizer_made(_views.setdefault(args[0], _AsTorch()))
 
 
@@ -97,7 +98,7 @@ def _before(view: _AsTorch, optimizer: Any, variables: Any) -> None:
         own = (optimizer._learning_rate, optimizer._iterations)
         moments = (variable for variable in optimizer.variables if not any(variable is other for other in own))
         view.state = {"moments": {at: variable.value for at, variable in enumerate(moments)}}
-    training.current().rescuer.before_step(view, has_gradients=True)
+    training.current().begin_step(view, has_gradients=True, in_closure=False)
 
 
 def _after(view: _AsTorch, optimizer: Any) -> None:

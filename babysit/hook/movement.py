@@ -40,8 +40,8 @@ class Movement:
         self._reached = {id(leaf) for leaf in graph.leaves(loss) if isinstance(leaf, torch.nn.Parameter)}
         self.wants_loss = False
 
-    def forget(self, optimizer: Any) -> None:
-        self._optimizers.pop(id(optimizer), None)
+    def forget(self, optimizer_id: int) -> None:
+        self._optimizers.pop(optimizer_id, None)
 
     def steps_to_spare(self, optimizer: Any) -> int:
         """How many of its steps need no sample."""

@@ -65,10 +65,10 @@ class Rescuer:
         if self._on:
             self._made_at[id(optimizer)] = script_loop.stack()
 
-    def optimizer_freed(self, optimizer: Any) -> None:
-        key = id(optimizer)
+    def optimizer_freed(self, key: int) -> None:
         self._made_at.pop(key, None)
-        self._snapshots.drop_those_of(key)
+        self._active.discard(key)
+        self._snapshots.forget(key)
 
     def script_loaded(self, tensors: Iterable[Any]) -> None:
         """What the script loads wins: nothing from before is put back over it, and the rate is its own again."""

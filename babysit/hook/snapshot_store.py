@@ -29,8 +29,11 @@ class SnapshotStore:
     def clear(self) -> None:
         self.kept, self._next, self._for_one_step = [], None, None
 
-    def drop_those_of(self, optimizer_id: int) -> None:
-        self.kept = [snapshot for snapshot in self.kept if optimizer_id not in snapshot.keys]
+    def forget(self, optimizer_id: int) -> None:
+        """Drops the snapshots that are of no other optimizer."""
+        for snapshot in self.kept:
+            snapshot.keys.discard(optimizer_id)
+        self.kept = [snapshot for snapshot in self.kept if snapshot.keys]
         if not self.kept:
             self._next = None
 

@@ -11,7 +11,7 @@ from collections import deque
 from contextlib import suppress
 from typing import Any
 
-from . import graph, record, settings
+from . import graph, guard, record, settings
 from .movement import Movement
 from .rescue import Rescuer
 from .resume import ResumeCheck, path_of
@@ -47,6 +47,7 @@ class Training:
         self._round: set[int] = set()  # the optimizers of the present step; a GAN has two
         self._active: set[int] = set()  # those that have stepped since the last look
         self._looked_at: set[int] = set()
+        self._freed: list[int] = []  # and not yet forgotten
         self._leaves: list[Any] = []  # weak references, for a loop with no optimizer of torch's
         self.models, self._model_began = 1, 0
         self._movement, self._device_loss = Movement(), DeviceLoss()
@@ -112,6 +113,7 @@ class Training:
 
     def begin_step(self, optimizer: Any, has_gradients: bool, in_closure: bool) -> None:
         """Lets the rescuer take the copies that this step may need."""
+        self.forget_freed()
         if id(optimizer) != routine.optimizer:
             self.end_routine()
         self.rescuer.before_step(optimizer, has_gradients, in_closure)
@@ -136,6 +138,7 @@ class Training:
 
     def optimizer_made(self, optimizer: Any) -> None:
         """Counts a further model where the new optimizer has untrained weights."""
+        self.forget_freed()
         self.end_routine()
         untrained = all(parameter._version < _UNTRAINED_VERSION for parameter in _parameters_of([optimizer]))
         in_earnest = self.steps > _UNTRAINED_VERSION and not self.is_searching_rate()
@@ -146,20 +149,35 @@ class Training:
         self.changed()
 
     def optimizer_freed(self, optimizer: Any) -> None:
-        """Its weights may go with it, as when `main` returns, and would then never be seen again."""
+        """Its weights may go with it, as when `main` returns, and would then never be seen again.
+
+        The collector may call this in the middle of the hook's own work, or on another thread. It then has to wait.
+        """
         key = id(optimizer)
+        if guard.is_nested() or (self._thread.ident != threading.get_ident() and self._thread.is_alive()):
+            self._freed.append(key)
+            return
         if routine.compiled_step and key in self._first_steps:
             routine.compiled_step = False
             self.stepped(optimizer)
         self.end_routine()
-        taken = self.steps - self._first_steps.pop(key, self.steps)
+        taken = self.steps - self._first_steps.get(key, self.steps)
         watched = key in (self._active or self._looked_at)
         if watched and (taken >= _WORTH_A_LAST_LOOK or time.time() >= self._due_if_suspect):
             self._look(_parameters_of([optimizer]), gradients=False, suspect=True)
             self.changed()
-        self._round.discard(key)
-        self.rescuer.optimizer_freed(optimizer)
-        self._movement.forget(optimizer)
+        self._freed.append(key)
+        self.forget_freed()
+
+    def forget_freed(self) -> None:
+        """Before a new optimizer is met, which may have the id of one of them."""
+        while self._freed:
+            key = self._freed.pop()
+            self.end_routine()
+            self._first_steps.pop(key, None)
+            self._round.discard(key)
+            self.rescuer.optimizer_freed(key)
+            self._movement.forget(key)
 
     def fetched(self, size: object, workers: int, waited_s: float | None = None, place: int = 0) -> None:
         """Notes a batch, and the wait for it where a loader gave it."""

@@ -74,6 +74,11 @@ def test_optimizers_that_share_a_step_drop_it_once(tmp_path):
     assert (jobs["layers_split_climb"].loss < 0.01, jobs["layers_split_climb"].hook.rescues[-1].held) == (True, True)
 
 
+def test_an_earlier_optimizer_may_be_freed_at_any_moment(tmp_path):
+    jobs, _ = run_all(tmp_path, "optimizers_freed_at_any_moment", "earlier_optimizer_freed")
+    assert [(job.loss < 0.1, bool(job.hook.rescues)) for job in jobs.values()] == [(True, True)] * 2
+
+
 def test_on_a_simulated_gpu_a_bad_batch_costs_itself_unless_waiting_would_slow_the_job(tmp_path):
     exact = {"gpu_tutorial": "loss", "large_gpu_tutorial": "loss", "gpu_never_read": "loss"}
     exact |= {"gpu_read_before_the_step": "gradient", "gpu_faster_than_its_host": "gradient"}

@@ -699,6 +699,42 @@ def two_optimizers():
     return job
 
 
+def optimizers_freed_at_any_moment():
+    """The collector may free an earlier fold's optimizer on any line of the hook. Here it does on many in turn."""
+    tried, earlier = set(), []
+    files = {hook(name).__file__ for name in ("training", "rescue", "snapshot_store")}
+
+    def trace(frame, *_):
+        if not (earlier and frame.f_code.co_filename in files):
+            return None
+        if (place := (frame.f_code, frame.f_lineno)) not in tried:
+            tried.add(place), earlier.clear()
+        return trace
+
+    hook("snapshot_pace").SnapshotPace.steps_to_next = lambda *_: 1
+    hook("snapshot_pace").SnapshotPace.can_afford_one = lambda *_: True
+    while not earlier:
+        earlier.append((job := Job(Split, norm=False)).train(last=1).optimizer.both.pop())
+        job = Job(norm=False)
+        sys.settrace(trace)
+        for step in (1, 2):
+            job.step(step)
+        sys.settrace(None)
+    assert len(tried) > 100
+    return job.train([50], first=3)
+
+
+def earlier_optimizer_freed():
+    """The snapshots that it shares with the present one stay."""
+    hook("snapshot_pace").SnapshotPace.steps_to_next = lambda *_: 1000
+    hook("snapshot_pace").SnapshotPace.can_afford_one = lambda *_: True
+    earlier = Job().train(last=3)
+    job = Job(torch.optim.SGD, norm=False).train(last=20)
+    del earlier
+    job.set_rate(0.6)
+    return job.train(first=21)
+
+
 class GpuJob(Job):
     """`forward` and `back` are the host's and the device's milliseconds. `waits` is where the script reads a value."""
 
@@ -817,6 +853,7 @@ def gpu_shapes():
     chance, shapes = random.Random(0), []
 
     def seconds(is_on, waits_for=None):
+        gc.collect()  # the hook takes a last look at the weights of an optimizer that is freed
         rescuer = hook("training").current().rescuer
         rescuer._on, rescuer._probe = is_on, hook("step_checks").GradientProbe()
         hook("training").current()._device_loss = hook("step_checks").DeviceLoss()
