@@ -326,6 +326,8 @@ class Rescuer:
         assert self._models
         if not target.put_back([optimizer] if exact else optimizers, self._models):
             return self._give_up("the memory of its snapshot had been taken back")
+        if exact:
+            exact.put_counts_back(optimizer)
         self._finish_going_back(target, kept, exact=exact is not None)
         if cause != "climb" and not self._probe.is_prompt:
             self._probe.device.came_too_late(step - target.step)

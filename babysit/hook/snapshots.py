@@ -71,6 +71,14 @@ class WeightSnapshot:
                 self._copy_back([optimizer for optimizer in optimizers if id(optimizer) in self.keys], models)
         return intact
 
+    def put_counts_back(self, optimizer: Any) -> None:
+        """Restores the numbers among its settings, where only its own step has run since. The rate may be scaled."""
+        for settings in _settings_of(optimizer) if self.block else ():
+            before = self._numbers.get(id(settings), settings)
+            for name in [name for name, value in settings.items() if _is_number(value) and name != "lr"]:
+                if name in before:
+                    settings[name] = before[name]
+
     def _copy_back(self, own: list[Any], models: Models) -> None:
         packed = [self._on_its_device((Packed, at)) for at in range(self._packed_count if own else 0)]
         for optimizer in own:
@@ -167,8 +175,8 @@ def _numbers_in(settings: dict[str, Any]) -> dict[str, Any]:
 
 def _is_number(value: Any) -> bool:
     if type(value) is torch.Tensor:
-        return bool(_is_plain(value) and value.numel() == 1 and value.is_floating_point())
-    return isinstance(value, float)
+        return bool(_is_plain(value) and value.numel() == 1 and not value.is_complex())
+    return isinstance(value, (int, float))
 
 
 def _room_for(tensor: Any) -> int:

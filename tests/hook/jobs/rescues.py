@@ -221,20 +221,21 @@ class NestedSGD(torch.optim.Optimizer):
     """As SOAP, Shampoo and MADGRAD do, it keeps tensors in lists, in objects, under a name, and among its settings."""
 
     def __init__(self, parameters, lr):
-        super().__init__(parameters, {"lr": lr, "norms": {"kind": [2]}, "scale": torch.ones(1)})
+        super().__init__(parameters, {"lr": lr, "norms": {"kind": [2]}, "scale": torch.ones(1), "taken": 0})
         self.state["steps"], self.drift, self.weights = torch.zeros(()), 0.0, [0.5, 0.25]
 
     @torch.no_grad()
     def step(self, closure=None):
         self.state["steps"] += 1
         for group in self.param_groups:
+            group["taken"] += 1
             for value in group["params"]:
                 zeros = SimpleNamespace(owner=value, speed=torch.zeros_like(value))
                 past = self.state[value].setdefault("past", deque([zeros], maxlen=2))
                 past.append(SimpleNamespace(owner=value, speed=past[-1].speed * self.weights[0] + value.grad))
                 group["scale"] += 0 * value.grad.norm(*group["norms"]["kind"])
                 self.drift += 0 * value.grad.sum().item()
-                rate = group["lr"] * group["scale"] * (1 + 1 / self.state["steps"]) + self.drift
+                rate = group["lr"] * group["scale"] * (1 + 1 / (self.state["steps"] + group["taken"])) + self.drift
                 past[0].owner.sub_(rate * past[-1].speed)
 
 
