@@ -49,9 +49,13 @@ class LossLevel:
         leapt = self._recent and self._recent[-1] > _FAR_ABOVE_START * max(self.recent, self._start or 0, 1)
         return self._recent[-1] if leapt else self.recent
 
+    @property
+    def most_usual(self) -> float:
+        """The highest that passes for noise."""
+        return max(_CALM * self.level, (self._start or 0) / 10)
+
     def is_calm(self) -> bool:
-        usual = max(_CALM * self.level, (self._start or 0) / 10)
-        return not self._recent or (self._recent[-1] <= usual and self.recent <= usual)
+        return not self._recent or max(self._recent[-1], self.recent) <= self.most_usual
 
     def is_far_above(self, level: float) -> bool:
         """Whether it has left a level, and its start, behind by orders of magnitude."""

@@ -35,7 +35,7 @@ class Rescuer:
     """One process's rescues. `settings` are the options of the playbook's `rescue_in_place` step."""
 
     def __init__(self, settings: dict[str, Any], training: Any) -> None:
-        self.history = RescueHistory(settings, lambda: training.tally.search.rate, training.tally.losses.lead_up)
+        self.history = RescueHistory(settings, training.tally)
         self.loss: LossLevel = training.tally.level
         self._training = training
         self._snapshots = SnapshotStore(settings.get("memory_share", 0))

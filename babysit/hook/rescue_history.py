@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import time
-from typing import Any, Callable
+from typing import Any
 
 from . import agreement, record
 from .snapshots import WeightSnapshot
 from .supply import say
+from .tally import Tally
 
 _MOST_NAMES = 3
 _MOST_LEAD_UPS = 8  # so that the record stays small
@@ -21,13 +22,13 @@ _CAUSES = {
 
 
 class RescueHistory:
-    def __init__(self, limits: dict[str, Any], rate: Callable[[], float | None], lead_up: Callable[[], Any]) -> None:
+    def __init__(self, limits: dict[str, Any], tally: Tally) -> None:
         self.rescues: list[dict[str, Any]] = []  # as `model.hook.Rescue`; bad batches in a row are one
         self.facts: dict[str, Any] = {}
         self.count = 0
         self.relapsed = self.has_gone_back = False
         self.level = 0.0  # of the loss, where it last went back to
-        self._limits, self._rate, self._lead_up = limits, rate, lead_up
+        self._limits, self._tally = limits, tally
         self._inherited = self.lr_scale = float(limits.get("lr_scale", 1))
         self._lowerings = self._streak = self._last_step = self._went_back_at = self._returns = 0
 
@@ -73,13 +74,14 @@ class RescueHistory:
             "step": step,
             "back_to_step": target.step,
             "back_to_time": target.time,
-            "lr": record.number(self._rate()),
+            "lr": record.number(self._tally.search.rate),
             "lr_factor": factor,
             "lr_scale": self.lr_scale,
             "optimizer_reset": target.lacks_state,
             "parameters": names[:_MOST_NAMES],
             "loss_before": record.number(target.loss),
-            "lead_up": self._lead_up() if len(self.rescues) < _MOST_LEAD_UPS else [],
+            "usual_loss": record.number(self._tally.level.most_usual),
+            "lead_up": self._tally.losses.lead_up() if len(self.rescues) < _MOST_LEAD_UPS else [],
         }
         if last and cause == last["cause"] == "batch" and target.step <= last["step"] and not last.get("steps_after"):
             last.update(step=step, time=rescue["time"])

@@ -6,6 +6,7 @@ from babysit.frozen import added_later, frozen
 from babysit.model.plan import Setback
 
 _FEWEST_STEPS, _MOST_STEPS = 3, 20  # that must follow a rescue, to show that it held
+_PATIENT_STEPS = 200
 _LISTED_BATCHES = 5
 _STILL_HIGH = 10  # times the loss that it went back to
 
@@ -31,6 +32,7 @@ class Rescue:
     overruled: bool = False  # the script has since loaded weights of its own
     lead_up: tuple[tuple[int, float], ...] = added_later(())  # the last steps before it, each with its loss
     optimizer_reset: bool = added_later(False)  # the snapshot had only weights and buffers
+    usual_loss: float | None = added_later(None)  # the highest that passed for noise, where it went back to
 
     @property
     def dropped(self) -> int:
@@ -57,6 +59,16 @@ class Rescue:
     def loss_is_back(self) -> bool:
         """After a bad batch it never left."""
         return self.cause == "batch" or not self.loss_is_high
+
+    @property
+    def loss_is_usual(self) -> bool:
+        """It is where it was, and not only short of blowing up. A model that has collapsed has a finite loss too."""
+        return self.cause == "batch" or not self.usual_loss or (self.loss_after or 0) <= self.usual_loss
+
+    @property
+    def has_had_time(self) -> bool:
+        """For its loss to come back."""
+        return self.steps_after >= _PATIENT_STEPS
 
     @property
     def held(self) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from babysit.frozen import replace
 from babysit.model.finding import Finding
-from babysit.model.plan import Action, Setback, seconds_lost
+from babysit.model.plan import IN_PLACE, Action, Setback, seconds_lost, steps_lost
 from babysit.model.rescue import Rescue
 from babysit.model.snapshot import Run
 from babysit.recovery import pictures
@@ -69,7 +69,9 @@ def record_action(case: Case, action: Action, files: list[str]) -> None:
 
 def _cost(case: Case, action: Action, setback: Setback) -> str:
     earlier = [old.setback for old in case.record.actions if old.setback and old.time < action.time]
-    lost = describe_loss([setback], seconds_lost([*earlier, setback]) - seconds_lost(earlier))
+    shared = (setback.steps or 0) + steps_lost(earlier) - steps_lost([*earlier, setback])  # with an earlier rescue
+    own = replace(setback, back_to=(setback.back_to or 0) + shared) if shared else setback
+    lost = "a further " * bool(shared) + describe_loss([own], seconds_lost([*earlier, setback]) - seconds_lost(earlier))
     where = f", in going back from step {setback.reached} to step {setback.back_to}" if setback.steps else ""
     return f"It cost {lost}{where}."
 
@@ -84,11 +86,13 @@ def record_files(case: Case, action: Action, files: list[str], *, in_issue: bool
 
 
 def resolve_open_issues(case: Case) -> None:
-    """Marks the run's open issue files as resolved, except those whose rule still has a finding.
+    """Marks the run's open issue files as resolved, except where a finding stands or a rescued loss stayed up.
 
     Their pictures get the rest of the run.
     """
     standing = {finding.rule for finding in case.verdict.findings}
+    if not all(rescue.loss_is_usual or rescue.overruled for rescue in case.run.hook.rescues[-1:]):
+        standing |= {action.rule for action in case.record.actions if action.rule and action.playbook == IN_PLACE}
     for name in (name for rule, name in case.record.issues.items() if rule not in standing):
         with suppress(OSError):
             if is_open(_read(case.project.root / name)):

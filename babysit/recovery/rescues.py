@@ -87,8 +87,13 @@ def _outcome(run: Run, rescue: Rescue) -> tuple[Outcome, str]:
         return "failed", "the weights went bad again"
     if _was_undone(run, rescue):
         return "failed", "the trouble came back"
-    if rescue.held:
+    if rescue.held and rescue.loss_is_usual:
         return "verified", f"the hook saw {rescue.steps_after} more steps with finite weights"
+    if rescue.held and latest and run.job.live and not (rescue.has_had_time or rescue.overruled):
+        return "pending", "waiting for the loss to come back down"
+    if rescue.held:
+        after, before = format_number(rescue.loss_after or 0), format_number(rescue.loss_before)
+        return "unverified", f"the weights are finite, but the loss is {after} where it had been {before}"
     if rescue.overruled:
         return "unverified", "the script then loaded weights of its own"
     if not latest:

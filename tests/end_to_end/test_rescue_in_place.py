@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 from itertools import groupby
 
 import pytest
@@ -85,6 +86,19 @@ def test_a_rescue_is_not_left_verified_once_the_next_has_thrown_away_all_since(w
     done, _, history = run(workspace, rate="0.01 if step <= 60 else 2 if step <= 140 else 7", saves="False", then=then)
     outcomes = [action["outcome"] for action in history if action["playbook"] == "rescue-in-place"]
     assert (done.returncode, outcomes) == (0, ["failed", "verified"])
+    costs = re.findall(r"It cost (?:a further )?(\d+) step", workspace.issues()["loss-nan-in-train.md"])
+    assert f"lost to repairs: {sum(map(int, dict.fromkeys(costs)))} steps" in done.stdout
+
+
+def test_a_rescue_is_not_verified_while_the_loss_stays_above_where_it_was(workspace):
+    configure(workspace)
+    done, (steps,), history = run(
+        workspace, rate="0.1 if step <= 60 else 2", then="step > 60 and model.bias.data.fill_(2.5)"
+    )
+    assert (done.returncode, steps[59]["loss"] < 0.02, 5 < steps[-1]["loss"] < 8) == (0, True, True)
+    (rescue,) = (action for action in history if action["playbook"] == "rescue-in-place")
+    assert (rescue["outcome"], "the weights are finite, but the loss is" in rescue["reason"]) == ("unverified", True)
+    assert "status: open" in workspace.issues()["loss-nan-in-train.md"]
 
 
 @pytest.mark.trainers

@@ -41,7 +41,10 @@ def position(run: Run) -> tuple[float, float]:
     """Returns how far a run has got as (step, epoch), with -1 for unknown. A sweep gives (-1, its last trial)."""
     if run.trials:
         return -1, run.trials[-1].number
-    step, epoch = run.progress.step, run.progress.epoch
+    step, epoch, hook = run.progress.step, run.progress.epoch, run.hook
+    if hook.weights_finite is False and hook.went_bad_step is not None:  # what came after is no progress
+        went_bad = hook.steps_before + hook.went_bad_step
+        return went_bad if step is None else min(step, went_bad), -1
     return -1 if step is None else step, -1 if epoch is None else epoch
 
 
