@@ -1,4 +1,4 @@
-"""Finds the modules around an optimizer's parameters: their names and buffers, their wrappers and their copies."""
+"""Finds the modules around an optimizer's parameters: their names, their buffers and their wrappers."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from typing import Any, Iterator
 
 from .tensors import PendingValues, norms, readable, torch
 
-_SPOILT_COPY = 10  # times the norm of the weights that it follows
 _SETTINGS = ("param_groups", "defaults")  # of an optimizer. They are the script's
 _DEEPEST = 3  # as in `state[parameter]["slow"]`
 
@@ -78,21 +77,8 @@ class Models:
             if hasattr(part, "reset_running_stats") and not math.isfinite(norm_of(list(_buffers_of(part).values()))):
                 part.reset_running_stats()
 
-    def mend_copies(self) -> None:
-        """Gives the restored weights to a moving average or a target network that followed the bad ones."""
-        holders = _alive(self._holders)
-        own = set(map(id, holders))
-        originals = {_shape(module): module for module in holders}
-        ambiguous = {_shape(module) for module in holders if originals[_shape(module)] is not module}
-        kinds = set(map(type, holders))
-        for other in (other for other in all_modules() if type(other) in kinds and id(other) not in own):
-            shape = _shape(other)
-            if shape in originals and shape not in ambiguous:
-                theirs, ours = _state(other), _state(originals[shape])
-                limit = _SPOILT_COPY * max(norm_of(ours), 1)
-                if math.isfinite(limit) and not norm_of(theirs) <= limit:
-                    for target, source in zip(theirs, ours):
-                        target.data.copy_(source)
+    def holders(self) -> list[Any]:
+        return _alive(self._holders)
 
 
 def norm_of(tensors: list[Any]) -> float:
@@ -111,14 +97,6 @@ def _tensors_in(value: Any, place: tuple[object, ...]) -> Iterator[tuple[object,
 
 def _alive(references: list[Any]) -> list[Any]:
     return [module for module in (reference() for reference in references) if module is not None]
-
-
-def _state(module: Any) -> list[Any]:
-    return [*_parameters(module).values(), *torch.nn.Module.buffers(module)]
-
-
-def _shape(module: Any) -> object:
-    return type(module), tuple(tuple(tensor.shape) for tensor in _state(module))
 
 
 def _buffers_of(module: Any) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, Iterable, Iterator
 
-from . import agreement, script_loop
+from . import agreement, moving_averages, script_loop
 from .held_step import HeldStep, call_own_post_hook_last, has_other_hooks, hold_back, inside_other_hooks, post_hooks_of
 from .loss_level import LossLevel
 from .models import Models
@@ -362,7 +362,7 @@ class Rescuer:
         self._models.reset_spoilt_statistics()
         self._probe.device.forget()
         if not exact or self._script_looks_first:
-            self._models.mend_copies()
+            moving_averages.mend(self._models.holders())
         if not exact:
             self._went_back_to = target
             self._snapshots.kept = [snapshot for snapshot in self._snapshots.kept if snapshot.step <= target.step]

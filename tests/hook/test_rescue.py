@@ -181,7 +181,7 @@ def test_a_bad_batch_that_spoils_only_the_momentum_is_undone(tmp_path):
 
 def test_a_climb_is_undone_with_a_lower_rate_until_the_script_loads(tmp_path):
     climbs = ["rate_warms_up_too_far", "rate_too_high_from_the_start", "moving_average", "idle_memory_is_reclaimed"]
-    climbs += ["slow_weights", "idle_watched_memory_is_reclaimed"]
+    climbs += ["slow_weights", "averages_in_a_list_and_a_dict", "idle_watched_memory_is_reclaimed"]
     jobs, log = run_all(tmp_path, *climbs, "ddp_climb", "loads_afterwards", "as_if_only_loaded")
     for name in (*climbs, "ddp_climb-0", "ddp_climb-1"):
         job = jobs[name]

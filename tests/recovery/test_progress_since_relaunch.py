@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from babysit.model.hook import Hook
+from babysit.model.log import Progress
 from babysit.model.plan import Setback
 from babysit.model.snapshot import Run
 from babysit.recovery.plan.guards import restarts_without_progress, went_bad_no_further
@@ -20,5 +21,6 @@ def test_it_goes_by_where_the_weights_went_bad(finite, went_bad, expected):
 @pytest.mark.parametrize(("finite", "went_bad", "restarts"), [(False, 9, 2), (False, 71, 0), (True, None, 0)])
 def test_they_do_not_renew_the_restart_budget(finite, went_bad, restarts):
     hook = Hook(passes=150, steps_before=50, steps=150, weights_finite=finite, went_bad_step=went_bad)
-    case = SimpleNamespace(run=Run(hook=hook), record=SimpleNamespace(best_position=(120, -1), restarts=2))
+    run = Run(hook=hook, progress=Progress(step=200, epoch=3))
+    case = SimpleNamespace(run=run, record=SimpleNamespace(best_position=(120, 2), restarts=2))
     assert restarts_without_progress(case) == restarts

@@ -621,6 +621,24 @@ def moving_average():
     return job
 
 
+def averages_in_a_list_and_a_dict():
+    """One is updated in place and one anew. What only has their shapes is left alone."""
+    job = Job(torch.optim.SGD, norm=False, wrap=lambda model: nn.Sequential(model, nn.Identity()))
+    job.model.register_buffer("count", torch.tensor(0))
+    listed = [value.detach().clone() for value in job.model.parameters()]
+    named, importance = copy.deepcopy(job.model.state_dict()), [torch.full_like(value, 50) for value in listed]
+    for step in range(1, STEPS + 1):
+        job.set_rate(0.6 * min(step / 60, 1))
+        job.step(step)
+        torch._foreach_lerp_(listed, [value.data for value in job.model.parameters()], 0.1)
+        named = {name: 0.9 * named[name] + 0.1 * value for name, value in job.model.state_dict().items()}
+    assert all(torch.allclose(mean, named[name], atol=1e-4) for mean, name in zip(listed, list(named)[1:], strict=True))
+    assert all((value == 50).all() for value in importance)
+    for value, mean in zip(job.model.parameters(), listed, strict=True):
+        value.data = mean
+    return job
+
+
 class Lookahead(torch.optim.Optimizer):
     """As is usual, it does not call its base class, so its own step fires no hook."""
 
