@@ -59,15 +59,21 @@ print(f"memory over {12 * turns:,} steps: {early:.1f} to {memory_mib():.1f} MiB"
 """
 # The large models' snapshots are too rare for a short comparison, so this one times every call into the hook.
 LARGE = """
-import sys, time, torch
+import sys, threading, time, torch
 width, seconds, threads = map(int, sys.argv[1:4])
 torch.set_num_threads(threads)
-next_block, warming = sys.modules["_babysit_hook.next_block"], []
-def timed_part(*args, warm=next_block._warm_part):
-    began = time.thread_time()
-    warm(*args)
-    warming.append(time.thread_time() - began)
-next_block._warm_part = timed_part
+def in_background(owner, name):
+    times, function = [], getattr(owner, name)
+    def timed(*args):
+        began = time.thread_time()
+        result = function(*args)
+        times.append((time.thread_time() - began) * (threading.get_ident() != threading.main_thread().ident))
+        return result
+    setattr(owner, name, timed)
+    return times
+warming = in_background(sys.modules["_babysit_hook.next_block"], "_warm_part")
+writing = in_background(sys.modules["_babysit_hook.record"].Record, "write")
+looking = in_background(sys.modules["_babysit_hook.spare_memory"].SpareMemory, "_held_ones_fit")
 guard, spent = sys.modules["_babysit_hook.guard"], 0
 def timed(*args, call=guard.call):
     global spent
@@ -90,17 +96,17 @@ def undoing_s(bad_step):
     took = spent - before
     step(1)
     return took
-def in_other_threads_s():
-    return time.process_time() - time.thread_time()
-guard.call, began, steps, others_s = timed, time.perf_counter(), 0, in_other_threads_s()
+guard.call = timed
+step(1)
+print(f"{spent:.2f} s in the first step")
+began, steps, spent = time.perf_counter(), 0, 0
 while time.perf_counter() - began < seconds:
     step(1)
     steps += 1
 total = time.perf_counter() - began
-print(f"{steps} steps of {total / steps * 1e3:.0f} ms, {spent / total:.2%} of it in the hook")
+print(f"{steps} more steps of {total / steps * 1e3:.0f} ms, {spent / total:.2%} of it in the hook")
 print(f"{sum(warming):.1f} s or {sum(warming) / total:.2%} getting memory ready")
-if threads == 1:
-    print(f"{(in_other_threads_s() - others_s - sum(warming)) / total:.2%} more in its other threads")
+print(f"{sum(writing + looking) / total:.2%} more in its other threads")
 print(f"a bad batch is undone in {undoing_s(lambda: step(torch.nan)):.2f} s")
 print(f"in a closure {undoing_s(lambda: optimizer.step(lambda: passes(torch.nan))):.2f} s")
 optimizer.register_step_pre_hook(lambda *_: None)
@@ -109,7 +115,7 @@ sys.modules["_babysit_hook.rescue"].hold_back = lambda optimizer: None
 print(f"by a copy {undoing_s(lambda: step(torch.nan)):.2f} s")
 training = sys.modules["_babysit_hook.training"].current()
 training.end_routine()
-training.rescuer._due = 0
+training.rescuer.regular.due = 0
 step(1)  # with a snapshot, which then lies idle
 time.sleep(60)
 if watched := training.rescuer._snapshots._memory._watched:
@@ -147,7 +153,8 @@ def main(folder: Path) -> None:
 
     print(output_of(TRAINS, hooked, 400, 1800))
     print(output_of(TRAINS, hooked, 4, 4000))
-    for millions, *job in ((10, 1000, 180, 1), (100, 3162, 300, 1), (100, 3162, 300, os.cpu_count() or 1)):
+    cores = os.cpu_count() or 1
+    for millions, *job in ((10, 1000, 180, 1), (10, 1000, 180, cores), (100, 3162, 300, 1), (100, 3162, 300, cores)):
         print(f"{millions} million parameters, AdamW and {job[-1]} threads: {output_of(LARGE, hooked, *job)}")
 
 

@@ -11,19 +11,19 @@ from .block import Block
 
 _PART_BYTES = 32 << 20
 _SHARED_CORE = 1.25  # times its own time that a part then takes
-_SHARE_OF_TIME = 0.004  # where no core is idle
+_SHARE_OF_TIME = 0.003  # where no core is idle
 
 
 class NextBlock:
     """A block that holds no snapshot. Dropping it ends its thread."""
 
-    def __init__(self, block: Block, *, is_warm: bool = False) -> None:
+    def __init__(self, block: Block, hurry: threading.Event, *, is_warm: bool = False) -> None:
         self.block = block
         self._cold = [] if is_warm else [(block, start) for start in reversed(range(0, block.size, _PART_BYTES))]
         self._lock = threading.Lock()
         try:
             if self._cold:
-                record.start_thread(_warm, self._cold, self._lock)
+                record.start_thread(_warm, self._cold, self._lock, hurry)
         except RuntimeError:  # the job has all the threads that it may
             self._cold.clear()
 
@@ -41,7 +41,7 @@ class NextBlock:
         self._cold.clear()
 
 
-def _warm(cold: list[tuple[Block, int]], lock: threading.Lock) -> None:
+def _warm(cold: list[tuple[Block, int]], lock: threading.Lock, hurry: threading.Event) -> None:
     """It rests whenever it has had to share a core. At a low priority it could hold up the job on a lock."""
     # The block was taken, or whoever fills it will meet the same error.
     with suppress(IndexError, OSError, MemoryError):
@@ -51,7 +51,7 @@ def _warm(cold: list[tuple[Block, int]], lock: threading.Lock) -> None:
                 _warm_part(*cold.pop())
             worked = time.thread_time() - worked
             if cold and time.monotonic() - began > worked * _SHARED_CORE:
-                time.sleep(worked / _SHARE_OF_TIME)
+                hurry.wait(worked / _SHARE_OF_TIME)
     cold.clear()
 
 

@@ -8,7 +8,6 @@ is seen late, it has regular snapshots.
 from __future__ import annotations
 
 import time
-import weakref
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, Iterable, Iterator
@@ -16,19 +15,17 @@ from typing import Any, Iterable, Iterator
 from . import agreement, moving_averages, script_loop
 from .held_step import HeldStep, call_own_post_hook_last, has_other_hooks, hold_back, inside_other_hooks, post_hooks_of
 from .loss_level import LossLevel
-from .models import Models
+from .regular_snapshots import BLOWN_UP, RegularSnapshots
 from .rescue_history import RescueHistory
-from .snapshot_pace import FEWEST_STEPS, MOST_STEPS, QUICK_SHARE_OF_TIME, SHARE_OF_TIME, SnapshotPace
-from .snapshot_store import SnapshotStore
-from .snapshots import CannotCopy, WeightSnapshot, buffers_are_finite, trained_by
+from .snapshot_pace import FEWEST_STEPS, MOST_STEPS
+from .snapshot_store import SnapshotStore, is_large
+from .snapshots import CannotCopy, WeightSnapshot, buffers_are_finite
 from .step_checks import GradientProbe, WeightCheck, with_spoilt_momentum
 from .tensors import PendingValues, is_capturing, unobserved
+from .trained_state import TrainedState
 
-_MOST_UNPROBED = 0.1  # of the steps before the last snapshot
-_BLOWN_UP = 10  # times the norm of the weights
 _STREAK = 8  # of bad batches, after which the weights are suspected too
 _NEEDLESS_COPIES = 3
-_LARGE_BYTES = 16 << 20
 
 
 class Rescuer:
@@ -39,18 +36,11 @@ class Rescuer:
         self.loss: LossLevel = training.tally.level
         self._training = training
         self._snapshots = SnapshotStore(settings.get("memory_share", 0))
-        self._probe, self._check = GradientProbe(), WeightCheck()
-        self._optimizers: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # all that have stepped
-        self._active: set[int] = set()  # those that have stepped since the last snapshot
-        self._earlier: set[int] = set()  # and in the stretch before it
+        self._probe, self._state = GradientProbe(), TrainedState()
+        self.regular = RegularSnapshots(self._snapshots, self._state, self.history, self._probe, training)
         self._made_at: dict[int, list[script_loop.Place]] = {}
-        self._models: Models | None = None
         self._on = bool(settings.get("most"))
-        self._done = self._due = self._needless = 0
-        self._pace = SnapshotPace()
-        self._plan_memory_at: int | None = None  # the step after an optimizer's first
-        self.trusts_loss = False  # to show a bad batch
-        self._first_norm: float | None = None
+        self._done = self._needless = 0
         self._suspect = self._spoilt_on_purpose = self._script_looks_first = False
         self._just_before: WeightSnapshot | None = None
         self._held: HeldStep | None = None
@@ -67,14 +57,14 @@ class Rescuer:
 
     def optimizer_freed(self, key: int) -> None:
         self._made_at.pop(key, None)
-        self._active.discard(key)
+        self._state.active.discard(key)
         self._snapshots.forget(key)
 
     def script_loaded(self, tensors: Iterable[Any]) -> None:
         """What the script loads wins: nothing from before is put back over it, and the rate is its own again."""
-        if self._optimizers and not set(map(id, tensors)).isdisjoint(map(id, trained_by(self._all()))):
+        if self._state.optimizers and not set(map(id, tensors)).isdisjoint(map(id, self._state.parameters)):
             self._training.end_routine()
-            self._snapshots.kept, self._due, self._spoilt_on_purpose = [], 0, False
+            self._snapshots.kept, self.regular.due, self._spoilt_on_purpose = [], 0, False
             self._suspect, self._just_before = bool(self._held), None  # a step hook may load
             self._went_back_to = None
             self.loss.forget()
@@ -85,12 +75,8 @@ class Rescuer:
         """How many steps may go by with no snapshot, and with no call of `after_step` unless they are suspect."""
         if self.history.rescues or self.history.lr_scale != 1:
             return 0
-        self.trusts_loss = bool(self._snapshots.kept) and self._may_trust_loss
-        if self.trusts_loss:
-            # An unprobed bad gradient costs the steps since the last snapshot, which must be few beside those before.
-            # On the host a copy takes about one step, which is less than probing them all would.
-            self._due = min(self._due, int(self._snapshots.kept[-1].step * (1 + _MOST_UNPROBED)))
-        return self._due - done if self._on else MOST_STEPS
+        self.regular.plan_routine()
+        return self.regular.due - done if self._on else MOST_STEPS
 
     def before_fetch(self) -> None:
         self._probe.device.before_fetch()
@@ -116,7 +102,7 @@ class Rescuer:
         self._went_back_to = None
         if self._on and not is_capturing():
             self._done, self._suspect, self._just_before = done, False, None
-            if id(optimizer) not in self._active:
+            if id(optimizer) not in self._state.active:
                 self._meet(optimizer)
             if has_gradients:
                 self._prepare(optimizer, in_closure)
@@ -136,7 +122,7 @@ class Rescuer:
             if held:
                 held.end()
             with unobserved():
-                bad = held.spoilt if held else self._check.look(trained_by(self._in_use()), loss_is_bad=True)[0]
+                bad = held.spoilt if held else self._state.spoilt()
                 suspect = self._rescue(optimizer, bad or with_spoilt_momentum(optimizer))
             if held and not suspect:
                 held.take()
@@ -150,28 +136,18 @@ class Rescuer:
 
     def go_back_again(self) -> None:
         """Undoes the rest of a step in which it went back: a further optimizer's part, or a wrapper's blending."""
-        if self._went_back_to and self._models:
+        if self._went_back_to:
             with unobserved():
-                self._went_back_to.put_back(self._in_use(), self._models)
-
-    def _all(self) -> list[Any]:
-        return list(self._optimizers.values())
-
-    def _in_use(self) -> list[Any]:
-        return [optimizer for key, optimizer in self._optimizers.items() if key in self._active | self._earlier]
+                self._went_back_to.put_back(self._state.in_use, self._state.models)
 
     def _meet(self, optimizer: Any) -> None:
-        self._active.add(id(optimizer))
-        if id(optimizer) not in self._optimizers:
-            self._optimizers[id(optimizer)] = optimizer
-            self._models, self._plan_memory_at = None, self._done + 1
+        if self._state.meet(optimizer):
             if not self._snapshots.kept:  # a new model
                 if self._done:
                     self.loss.forget()
-                self._first_norm, self._check = None, WeightCheck()
+                self._state.check = WeightCheck()
                 self.history.new_model()
-            if agreement.count() > 1 or self._pace.can_afford_one(self._share) or not self._done:
-                self._due = self._done
+            self.regular.optimizer_met(self._done)
 
     def _prepare(self, optimizer: Any, in_closure: bool) -> None:
         """Takes the copies that this step may need."""
@@ -179,17 +155,20 @@ class Rescuer:
             spoilt = False
         else:
             spoilt = self._probe.is_spoilt(optimizer, self._training.loss_is_bad and agreement.count() == 1)
-        if self._plan_memory_at and self._done >= self._plan_memory_at and self._snapshots.kept:
-            self._plan_memory()
-        if not self._on or (not spoilt and self._done < self._due):
+        if self.regular.must_plan_memory(self._done):
+            with self._copying():
+                self.regular.plan_memory(self._done)
+        if not self._on or (not spoilt and self._done < self.regular.due):
             return
         self._training.end_routine()
         self._suspect = spoilt
-        if self._done >= self._due and not (spoilt and self._snapshots.kept):
+        if self._done >= self.regular.due and not (spoilt and self._snapshots.kept):
             with self._copying():
-                self._take_regular()
+                taken = self.regular.take(self._done, suspect=spoilt)
+                self._suspect = spoilt or not taken or self.history.relapsed
+                self._spoilt_on_purpose = self._spoilt_on_purpose and not taken
         # Where one optimizer wraps another, it is the inner one's step that is undone.
-        wraps = any(id(value) in self._optimizers and value is not optimizer for value in vars(optimizer).values())
+        wraps = self._state.wraps_another(optimizer)
         if not (spoilt and self._probe.is_prompt and self._needless < _NEEDLESS_COPIES) or wraps:
             return
         hooked = has_other_hooks(optimizer)
@@ -206,12 +185,12 @@ class Rescuer:
     def _make_undoable(self, optimizer: Any) -> None:
         if self._suspect:
             with self._copying():
-                copy = self._snapshot([optimizer])
+                copy = self._state.snapshot(self._done, [optimizer], self.loss.level, suspect=True)
                 if copy:
                     copy.calm = all(last.calm for last in self._snapshots.kept[-1:])  # it may take that one's memory
-                    is_large = copy.size > _LARGE_BYTES
-                    self._held = hold_back(optimizer) if is_large and not self._script_looks_first else None
-                    if self._held or self._snapshots.fill_for_one_step(copy, reuse=is_large):
+                    large = is_large(copy.size)
+                    self._held = hold_back(optimizer) if large and not self._script_looks_first else None
+                    if self._held or self._snapshots.fill_for_one_step(copy, reuse=large):
                         self._just_before = copy
 
     @contextmanager
@@ -222,84 +201,9 @@ class Rescuer:
         except (CannotCopy, OSError) as reason:
             self._give_up(str(reason))
 
-    def _snapshot(self, optimizers: list[Any]) -> WeightSnapshot | None:
-        """An empty snapshot of the present state. None if the weights are bad."""
-        self._models = self._models or Models(trained_by(self._all()))
-        if agreement.count() > 1 and not self._models.replicated:
-            raise CannotCopy("its ranks may hold different weights, as it does not use DistributedDataParallel")
-        if any("Zero" in type(optimizer).__name__ for optimizer in optimizers) and agreement.count() > 1:
-            raise CannotCopy("its optimizer's state is sharded")
-        bad, norm = self._check.look(trained_by(optimizers), loss_is_bad=self._suspect)
-        if bad:
-            return None
-        snapshot = WeightSnapshot(self._done, optimizers, self._models)
-        snapshot.time, snapshot.weight_norm, snapshot.loss = time.time(), norm, self.loss.level
-        return snapshot
-
-    def _take_regular(self) -> None:
-        began = self._clock()
-        searched = self._models is None
-        snapshot = self._snapshot(self._in_use())
-        if snapshot is None:
-            self._suspect = True
-            return
-        self._spoilt_on_purpose = False
-        self._first_norm = self._first_norm or max(snapshot.weight_norm, 1)
-        grown = snapshot.weight_norm > _BLOWN_UP * self._first_norm and self.loss.is_far_above(0)
-        calm = not self._snapshots.kept or (self.loss.is_calm() and not grown)
-        # After a rescue, a rate that is still too high need not lead to NaN again.
-        relapse = self.history.has_gone_back and self.loss.is_far_above(self.history.level)
-        size, topic = snapshot.size, f"{self.history.count}/state/{self._done}"
-        waits = not self.trusts_loss and self._snapshots.is_preparing_for(snapshot)
-        snapshot.calm, relapse, waits = agreement.agree(topic, (calm, relapse, waits))
-        began = self._clock() if searched and not self._done else began  # a cost of starting, like an import
-        due = self._keep(snapshot, began, waits=waits and self.has_snapshot)
-        if not self._plan_memory_at:
-            self._prepare_memory(size)
-        self._due = agreement.agree(f"{self.history.count}/next/{self._done}", due)
-        self._suspect = self._suspect or relapse
-        self.history.relapsed = relapse
-        self.history.facts["snapshot_bytes"] = self._snapshots.size
-        self._active, self._earlier = set(), self._active
-
-    def _keep(self, snapshot: WeightSnapshot, began: float, *, waits: bool) -> int:
-        """Returns the step at which the next is due. While it `waits` for new memory, the newest is written over."""
-        store, done = self._snapshots, self._done
-        if not waits:
-            store.add(snapshot)
-        # On a device, a leap in the weights shows before one in the loss does.
-        elif snapshot.calm and snapshot.weight_norm <= _BLOWN_UP * max(store.kept[-1].weight_norm, 1):
-            store.renew(snapshot)
-        spacing = self._pace.steps_to_renewal if waits else self._pace.steps_to_next
-        return done + spacing(self._clock() - began, done, self._share)
-
-    def _plan_memory(self) -> None:
-        """Only a step shows how large the optimizer's state is."""
-        self._plan_memory_at = None
-        with self._copying():
-            self._models = self._models or Models(trained_by(self._all()))
-            self._prepare_memory(WeightSnapshot(self._done, self._in_use(), self._models).size)
-
-    def _prepare_memory(self, size: int) -> None:
-        if size > _LARGE_BYTES:
-            self._snapshots.prepare_for(size)
-
-    @property
-    def _may_trust_loss(self) -> bool:
-        """Another rank's loss cannot be seen, and on a device the loss has to be waited for."""
-        return bool(self._training.is_quick and self._probe.on_host and agreement.count() == 1)
-
-    @property
-    def _share(self) -> float:
-        return QUICK_SHARE_OF_TIME if self._may_trust_loss else SHARE_OF_TIME
-
-    def _clock(self) -> float:
-        """For what a snapshot costs. On a busy host, time that went to other processes is no part of that."""
-        return time.thread_time() if self._probe.on_host else time.monotonic()
-
     def _rescue(self, optimizer: Any, bad: list[int]) -> bool:
         began, history, step = time.monotonic(), self.history, self._done + 1
-        optimizers = self._in_use()
+        optimizers = self._state.in_use
         relapsed, history.relapsed = history.relapsed, False
         # A rate finder may take further steps before it restores the weights that it has spoilt.
         self._spoilt_on_purpose = bool(bad) and (self._spoilt_on_purpose or self._training.is_searching_rate())
@@ -313,7 +217,7 @@ class Rescuer:
             return self._give_up("the script goes back to good weights by itself")
         kept = [snapshot for snapshot in self._snapshots.kept if id(optimizer) in snapshot.keys]
         target, lower, cause = self._choose(kept, step, relapsed)
-        topic = f"{history.count}/rescue/{step}/{list(self._optimizers).index(id(optimizer))}"
+        topic = f"{history.count}/rescue/{step}/{list(self._state.optimizers).index(id(optimizer))}"
         at, lower, cause = agreement.agree(topic, (target and target.step, lower, cause))
         exact = self._just_before if cause == "batch" and at == self._done else None
         target = exact or next((snapshot for snapshot in reversed(kept) if snapshot.step == at), None)
@@ -323,15 +227,16 @@ class Rescuer:
             return self._give_up(why_not)
         if target is None:
             return self._give_up("it had no snapshot from before the trouble")
-        assert self._models
-        if not target.put_back([optimizer] if exact else optimizers, self._models):
+        if not target.put_back([optimizer] if exact else optimizers, self._state.models):
             return self._give_up("the memory of its snapshot had been taken back")
         if exact:
             exact.put_counts_back(optimizer)
         self._finish_going_back(target, kept, exact=exact is not None)
+        if target.block:  # more trouble may follow, and the run is no longer one that must not be slowed
+            self._snapshots.hurry()
         if cause != "climb" and not self._probe.is_prompt:
             self._probe.device.came_too_late(step - target.step)
-        names = [self._models.names[key] for key in bad if key in self._models.names]
+        names = [self._state.models.names[key] for key in bad if key in self._state.models.names]
         history.add(target, step, cause, lower, names, seconds=time.monotonic() - began)
         return True
 
@@ -340,7 +245,7 @@ class Rescuer:
         history, before = self.history, self._just_before
         calm = [snapshot for snapshot in kept if snapshot.calm]
         last = calm[-1] if calm else None
-        grown = before and last and before.weight_norm > _BLOWN_UP**2 * max(last.weight_norm, 1)
+        grown = before and last and before.weight_norm > BLOWN_UP**2 * max(last.weight_norm, 1)
         newest = before or (kept[-1] if kept else None)
         was_high = self.loss.was_high or (self.loss.high and not self._probe.on_host)  # a device's losses come late
         if relapsed or was_high or grown or (newest and not newest.calm and self.loss.is_far_above(0)):
@@ -354,15 +259,14 @@ class Rescuer:
         return last, repeats, "repeat" if repeats or before else "batch"
 
     def _finish_going_back(self, target: WeightSnapshot, kept: list[WeightSnapshot], *, exact: bool) -> None:
-        assert self._models
         # A bad batch spoils running statistics in the forward pass, before anything shows.
         for older in reversed([snapshot for snapshot in kept if snapshot.step <= target.step]):
-            if not buffers_are_finite(self._models):
-                older.put_back([], self._models)
-        self._models.reset_spoilt_statistics()
+            if not buffers_are_finite(self._state.models):
+                older.put_back([], self._state.models)
+        self._state.models.reset_spoilt_statistics()
         self._probe.device.forget()
         if not exact or self._script_looks_first:
-            moving_averages.mend(self._models.holders())
+            moving_averages.mend(self._state.models.holders())
         if not exact:
             self._went_back_to = target
             self._snapshots.kept = [snapshot for snapshot in self._snapshots.kept if snapshot.step <= target.step]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import threading
+
 from . import agreement, free_memory
 from .block import Block
 from .next_block import NextBlock
@@ -10,6 +12,12 @@ from .spare_memory import PrivateBlock, SpareMemory
 
 _SMALL_BYTES = 64 << 20  # that copies may take together before their number is held to the least
 _FEWEST, _MOST = 2, 8
+_LARGE_BYTES = 16 << 20
+
+
+def is_large(size: int) -> bool:
+    """Whether new memory for a copy of this size is worth avoiding."""
+    return size > _LARGE_BYTES
 
 
 class SnapshotStore:
@@ -21,6 +29,7 @@ class SnapshotStore:
         self._share = memory_share / agreement.on_this_host()
         self._next: NextBlock | None = None
         self._for_one_step: Block | None = None
+        self._hurry = threading.Event()
 
     @property
     def size(self) -> int:
@@ -39,6 +48,8 @@ class SnapshotStore:
 
     def prepare_for(self, size: int) -> None:
         """Begins to get new memory ready, if snapshots of this size will need any."""
+        if not is_large(size):
+            return
         free = free_memory.free_bytes()
         if not (self._next and _suits(self._next.block, size, free)):
             self._next = None
@@ -46,7 +57,11 @@ class SnapshotStore:
         if len(fitting) >= self._most(size, free):
             self._next = None
         elif not self._next and self.size + size <= self._room(free):
-            self._next = NextBlock(self._memory.new_block(size, free))
+            self._next = NextBlock(self._memory.new_block(size, free), self._hurry)
+
+    def hurry(self) -> None:
+        """From now on, memory is got ready even where that slows the job."""
+        self._hurry.set()
 
     def is_preparing_for(self, snapshot: WeightSnapshot) -> bool:
         """Whether its memory is not ready yet, and the newest one can stand in meanwhile."""
@@ -98,7 +113,7 @@ class SnapshotStore:
         block, self._for_one_step = self._for_one_step, None
         if block:
             block.seal()
-            self._next = NextBlock(block, is_warm=True)
+            self._next = NextBlock(block, self._hurry, is_warm=True)
 
     def _keep(self, snapshot: WeightSnapshot, block: Block) -> None:
         snapshot.fill(block)

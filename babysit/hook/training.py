@@ -109,7 +109,7 @@ class Training:
         steps = min(self._movement.steps_to_spare(optimizer), self.rescuer.plan_routine(self.steps))
         if steps > 0 and self.resume.settled and not (self.loss_is_bad or self._look_is_owed or self._suspect):
             self._steps_before_routine, until = self.steps, min(self._due, now + _LONGEST_ROUTINE_S)
-            routine.begin(optimizer, self.steps + steps, until, trusts_loss=self.rescuer.trusts_loss)
+            routine.begin(optimizer, self.steps + steps, until, trusts_loss=self.rescuer.regular.trusts_loss)
 
     def begin_step(self, optimizer: Any, has_gradients: bool, in_closure: bool) -> None:
         """Lets the rescuer take the copies that this step may need."""

@@ -24,7 +24,7 @@ model = torch.nn.Linear({WEIGHTS} // 4 // 1024, 1024, bias=False)
 optimizer = torch.optim.SGD(model.parameters())
 def snapshot():
     hook("training").current().end_routine()
-    hook("training").current().rescuer._due = 0
+    hook("training").current().rescuer.regular.due = 0
     while (coming := store()._next) and not coming.is_ready:
         time.sleep(0.01)
     optimizer.zero_grad()
@@ -189,3 +189,20 @@ for _ in range(3):
 print(store()._next.block.size // {WEIGHTS})
 """
     assert run(tmp_path, script).split() == ["2"]
+
+
+def test_after_a_rescue_that_needed_memory_the_rest_is_got_ready_even_on_a_busy_host(tmp_path):
+    script = """
+vars(hook("next_block")).update(_SHARED_CORE=0, _SHARE_OF_TIME=1e-9)
+hook("step_checks").GradientProbe.is_prompt = False  # so that it goes back to the first snapshot
+optimizer = torch.optim.SGD(model.parameters(), lr=1e-9, momentum=0.5)
+for factor in (1, 1, torch.nan):
+    assert not (store()._next and store()._next.is_ready)
+    optimizer.zero_grad()
+    (model(torch.ones(model.in_features)).sum() * factor).backward()
+    optimizer.step()
+snapshot(), snapshot()
+print(store().kept[-1].has_state)
+"""
+    says = "\n[babysit] the weights went NaN; dropped steps 1 to 3 and carried on; the learning rate is unchanged\n"
+    assert run(tmp_path, script, says=says).split() == ["True"]

@@ -326,7 +326,7 @@ def bad_batch_seen_late(kind=torch.optim.Adam):
 
 def as_if_large(scenario, may_copy=False):
     """As a rule, no copy may be made for the sake of one step."""
-    hook("rescue")._LARGE_BYTES = 0
+    hook("snapshot_store")._LARGE_BYTES = 0
     if not may_copy:
         del hook("snapshot_store").SnapshotStore.fill_for_one_step
     return scenario()
@@ -574,7 +574,7 @@ def quick_bad_gradient_of_a_finite_loss():
 
 def before_a_second_snapshot(scenario):
     """As a large model is for its first minutes, on a host that has no idle core and is slow to fill new memory."""
-    hook("rescue")._LARGE_BYTES = 0
+    hook("snapshot_store")._LARGE_BYTES = 0
     hook("next_block")._warm = lambda *_: None
     pace = hook("snapshot_pace").SnapshotPace
     pace.steps_to_renewal, pace.steps_to_next = (lambda *_, n=n: n for n in (10, 4))
@@ -874,10 +874,11 @@ def gpu_shapes():
     def seconds(is_on, waits_for=None):
         gc.collect()  # the hook takes a last look at the weights of an optimizer that is freed
         rescuer = hook("training").current().rescuer
-        rescuer._on, rescuer._probe = is_on, hook("step_checks").GradientProbe()
+        rescuer._on = is_on
+        rescuer._probe.__init__()
         hook("training").current()._device_loss = hook("step_checks").DeviceLoss()
         job = GpuJob(forward, back, load_ms, waits, kind=kind).train(last=2)
-        rescuer._due = math.inf  # a snapshot waits for the device too
+        rescuer.regular.due = math.inf  # a snapshot waits for the device too
         job.train(first=3, last=25)
         rescuer._probe.device.waits_for = waits_for or rescuer._probe.device.waits_for
         began = job.train(first=26, last=28).gpu.busy_until
@@ -978,7 +979,7 @@ def too_large():
 
 
 def talking(rank):
-    hook("rescue")._LARGE_BYTES = rank << 30
+    hook("snapshot_store")._LARGE_BYTES = rank << 30
     return Job(TalkingSGD, wrap=nn.parallel.DistributedDataParallel).train([50] * rank)
 
 

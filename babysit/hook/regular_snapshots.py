@@ -1,0 +1,102 @@
+"""Takes snapshots every so many steps, for trouble that builds up or is seen late."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+from . import agreement
+from .loss_level import LossLevel
+from .rescue_history import RescueHistory
+from .snapshot_pace import QUICK_SHARE_OF_TIME, SHARE_OF_TIME, SnapshotPace
+from .snapshot_store import SnapshotStore
+from .snapshots import WeightSnapshot
+from .step_checks import GradientProbe
+from .trained_state import TrainedState
+
+BLOWN_UP = 10  # times the norm of the weights
+_MOST_UNPROBED = 0.1  # of the steps before the last snapshot
+
+
+class RegularSnapshots:
+    """In each method, `done` is the steps so far. All ranks take theirs at the same steps."""
+
+    def __init__(
+        self, store: SnapshotStore, state: TrainedState, history: RescueHistory, probe: GradientProbe, training: Any
+    ) -> None:
+        self.due = 0
+        self.trusts_loss = False  # to show a bad batch, so that routine steps go unprobed
+        self._store, self._state, self._history, self._probe, self._training = store, state, history, probe, training
+        self._loss: LossLevel = training.tally.level
+        self._pace = SnapshotPace()
+        self._plan_memory_at: int | None = None  # the step after an optimizer's first
+        self._first_norm: float | None = None
+
+    def optimizer_met(self, done: int) -> None:
+        self._plan_memory_at = done + 1
+        if not self._store.kept:  # a new model
+            self._first_norm = None
+        if agreement.count() > 1 or self._pace.can_afford_one(self._share) or not done:
+            self.due = done
+
+    def plan_routine(self) -> None:
+        self.trusts_loss = bool(self._store.kept) and self._may_trust_loss
+        if self.trusts_loss:
+            # An unprobed bad gradient costs the steps since the last snapshot, which must be few beside those before.
+            # On the host a copy takes about one step, which is less than probing them all would.
+            self.due = min(self.due, int(self._store.kept[-1].step * (1 + _MOST_UNPROBED)))
+
+    def must_plan_memory(self, done: int) -> bool:
+        return bool(self._plan_memory_at and done >= self._plan_memory_at and self._store.kept)
+
+    def plan_memory(self, done: int) -> None:
+        """Only a step shows how large the optimizer's state is."""
+        self._plan_memory_at = None
+        self._store.prepare_for(WeightSnapshot(done, self._state.in_use, self._state.models).size)
+
+    def take(self, done: int, *, suspect: bool) -> bool:
+        """Returns False if the weights are bad, so that none was taken."""
+        history, loss, store = self._history, self._loss, self._store
+        began, is_first = self._clock(), not (done or self._state.has_models)
+        snapshot = self._state.snapshot(done, self._state.in_use, loss.level, suspect=suspect)
+        if snapshot is None:
+            return False
+        self._first_norm = self._first_norm or max(snapshot.weight_norm, 1)
+        grown = snapshot.weight_norm > BLOWN_UP * self._first_norm and loss.is_far_above(0)
+        calm = not store.kept or (loss.is_calm() and not grown)
+        # After a rescue, a rate that is still too high need not lead to NaN again.
+        relapse = history.has_gone_back and loss.is_far_above(history.level)
+        waits, size = not self.trusts_loss and store.is_preparing_for(snapshot), snapshot.size
+        snapshot.calm, relapse, waits = agreement.agree(f"{history.count}/state/{done}", (calm, relapse, waits))
+        began = self._clock() if is_first else began  # finding the models is a cost of starting, like an import
+        due = self._keep(snapshot, began, waits=waits and bool(store.kept))
+        if not self._plan_memory_at:
+            store.prepare_for(size)
+        self.due = agreement.agree(f"{history.count}/next/{done}", due)
+        history.relapsed, history.facts["snapshot_bytes"] = relapse, store.size
+        self._state.begin_stretch()
+        return True
+
+    def _keep(self, snapshot: WeightSnapshot, began: float, *, waits: bool) -> int:
+        """Returns the step at which the next is due. While it `waits` for new memory, the newest is written over."""
+        store, done = self._store, snapshot.step
+        if not waits:
+            store.add(snapshot)
+        # On a device, a leap in the weights shows before one in the loss does.
+        elif snapshot.calm and snapshot.weight_norm <= BLOWN_UP * max(store.kept[-1].weight_norm, 1):
+            store.renew(snapshot)
+        spacing = self._pace.steps_to_renewal if waits else self._pace.steps_to_next
+        return done + spacing(self._clock() - began, done, self._share)
+
+    @property
+    def _may_trust_loss(self) -> bool:
+        """Another rank's loss cannot be seen, and on a device the loss has to be waited for."""
+        return bool(self._training.is_quick and self._probe.on_host and agreement.count() == 1)
+
+    @property
+    def _share(self) -> float:
+        return QUICK_SHARE_OF_TIME if self._may_trust_loss else SHARE_OF_TIME
+
+    def _clock(self) -> float:
+        """For what a snapshot costs. On a busy host, time that went to other processes is no part of that."""
+        return time.thread_time() if self._probe.on_host else time.monotonic()
