@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import time
 
-SHARE_OF_TIME, QUICK_SHARE_OF_TIME = 0.004, 0.0005
+SHARE_OF_TIME, QUICK_SHARE_OF_TIME = 0.003, 0.0005
 FEWEST_STEPS, MOST_STEPS = 4, 5000  # between snapshots
+_STEPS_TO_SECOND = 62  # after a first snapshot that was dear
 _SPARE_S = 0.03  # that snapshots may take beyond their share, which covers the start of a small job
 
 
@@ -26,7 +27,7 @@ class SnapshotPace:
         self._spent_s += cost_s
         self._paced_step, self._paced_at = done, now
         if steps <= 0:  # nothing is known of the pace, but a step takes at least as long as a copy
-            return FEWEST_STEPS if self._credit_s(share) > _SPARE_S / 2 else int(0.25 / SHARE_OF_TIME)
+            return FEWEST_STEPS if self._credit_s(share) > _SPARE_S / 2 else _STEPS_TO_SECOND
         owed_s = max(cost_s - self._credit_s(share), 0)
         needed = min(owed_s, 2 * cost_s) / share / max(step_s / steps, 1e-6)
         return int(min(max(needed, FEWEST_STEPS, min(done // 16, 50)), MOST_STEPS))
