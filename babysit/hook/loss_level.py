@@ -33,6 +33,8 @@ class LossLevel:
             self._start = self.level = size
         # Many losses begin near 0, and a jump within a loss that is all but gone means nothing.
         high = size > _HIGH * self.level and size > self._start / 2 and size > 1
+        # With small batches, a lone loss may well be a few times the start.
+        high = high and (size > _HIGH * self._start or (bool(self._recent) and self._recent[-1] > _CALM * self.level))
         if high and not self.high:
             self.sudden = len(self._recent) == _RECENT and size > _SUDDEN * self.level and self.is_calm()
         self.high = high

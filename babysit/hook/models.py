@@ -40,7 +40,7 @@ class Models:
     """The modules that hold any of some parameters. It keeps none of them alive."""
 
     def __init__(self, parameters: list[Any]) -> None:
-        objects = _search(torch.nn.Module, torch.optim.Optimizer)
+        objects = _search(torch.nn.Module, torch.optim.Optimizer, torch.Tensor)
         keys, everything = set(map(id, parameters)), _modules_among(objects)
         self._optimizers = [weakref.ref(other) for other in objects if isinstance(other, torch.optim.Optimizer)]
         holders: dict[int, Any] = {}
@@ -56,6 +56,7 @@ class Models:
         parts = {id(part): part for module in outermost for part in torch.nn.Module.modules(module)}
         self._with_buffers = [weakref.ref(part) for part in parts.values() if _buffers_of(part)]
         self.replicated = any(map(_is_replicated, holders.values()))
+        self.may_have_copy = _has_shape_of_largest(objects, parameters)  # which spares most jobs a search of lists
 
     def buffers(self) -> list[tuple[tuple[int, str], Any]]:
         """Each buffer, such as BatchNorm's statistics, under a key that outlives its replacement."""
@@ -85,6 +86,13 @@ def norm_of(tensors: list[Any]) -> float:
     """The norm of all the tensors together. It waits for their device."""
     plain = [data for data in map(readable, tensors) if data is not None]
     return math.sqrt(sum(value * value for value in PendingValues(norms(plain)).values()))
+
+
+def _has_shape_of_largest(objects: list[Any], parameters: list[Any]) -> bool:
+    largest = max(parameters, key=torch.numel, default=None)
+    gradients = {id(parameter.grad) for parameter in parameters if parameter.is_leaf}
+    plain = (each for each in objects if type(each) is torch.Tensor and id(each) not in gradients)
+    return largest is not None and any(not each.is_nested and each.shape == largest.shape for each in plain)
 
 
 def _tensors_in(value: Any, place: tuple[object, ...]) -> Iterator[tuple[object, Any]]:

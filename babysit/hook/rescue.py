@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, Iterable, Iterator
 
-from . import agreement, moving_averages, script_loop
+from . import agreement, script_loop
 from .held_step import HeldStep, call_own_post_hook_last, has_other_hooks, hold_back, inside_other_hooks, post_hooks_of
 from .loss_level import LossLevel
 from .regular_snapshots import BLOWN_UP, RegularSnapshots
@@ -147,6 +147,7 @@ class Rescuer:
                     self.loss.forget()
                 self._state.check = WeightCheck()
                 self.history.new_model()
+            self.history.new_stage()
             self.regular.optimizer_met(self._done)
 
     def _prepare(self, optimizer: Any, in_closure: bool) -> None:
@@ -237,7 +238,9 @@ class Rescuer:
         if cause != "climb" and not self._probe.is_prompt:
             self._probe.device.came_too_late(step - target.step)
         names = [self._state.models.names[key] for key in bad if key in self._state.models.names]
+        averages = self._state.mend_averages() if not exact or self._script_looks_first else (0, 0)
         history.add(target, step, cause, lower, names, seconds=time.monotonic() - began)
+        history.note_averages(*averages)
         return True
 
     def _choose(self, kept: list[WeightSnapshot], step: int, relapsed: bool) -> tuple[WeightSnapshot | None, bool, str]:
@@ -265,8 +268,6 @@ class Rescuer:
                 older.put_back([], self._state.models)
         self._state.models.reset_spoilt_statistics()
         self._probe.device.forget()
-        if not exact or self._script_looks_first:
-            moving_averages.mend(self._state.models.holders())
         if not exact:
             self._went_back_to = target
             self._snapshots.kept = [snapshot for snapshot in self._snapshots.kept if snapshot.step <= target.step]

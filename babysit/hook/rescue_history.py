@@ -26,7 +26,7 @@ class RescueHistory:
         self.rescues: list[dict[str, Any]] = []  # as `model.hook.Rescue`; bad batches in a row are one
         self.facts: dict[str, Any] = {}
         self.count = 0
-        self.relapsed = self.has_gone_back = False
+        self.relapsed = self.has_gone_back = self._same_stage = False
         self.level = 0.0  # of the loss, where it last went back to
         self._limits, self._tally = limits, tally
         self._inherited = self.lr_scale = float(limits.get("lr_scale", 1))
@@ -87,7 +87,7 @@ class RescueHistory:
             last.update(step=step, time=rescue["time"])
         else:
             self.rescues.append(rescue)
-        self.count, self._last_step = self.count + 1, step
+        self.count, self._last_step, self._same_stage = self.count + 1, step, True
         if step > target.step + 1:
             self.has_gone_back, self._went_back_at, self.level = True, step, target.loss
             time.sleep(_FILE_CLOCK_TICK_S)  # so that a save after the rescue is dated after it
@@ -99,10 +99,21 @@ class RescueHistory:
             how = " with the optimizer's state reset" * target.lacks_state
             say(f"{_CAUSES[cause]}; dropped {dropped} and carried on{how}; the learning rate is {rate}")
 
+    def note_averages(self, mended: int, left_spoilt: int) -> None:
+        """For the last rescue."""
+        last = self.rescues[-1]
+        last.update(averages_reset=last.get("averages_reset", 0) + mended, left_spoilt=left_spoilt)
+
+    def new_stage(self) -> None:
+        """Another optimizer may be for another loss, which says nothing of the last rescue."""
+        self._same_stage = False
+
     def stepped(self, step: int, loss: float) -> None:
         last = self.rescues[-1]
         if "overruled" not in last:
-            last.update(steps_after=step - last["step"], loss_after=record.number(loss))
+            last["steps_after"] = step - last["step"]
+            if self._same_stage or "loss_after" not in last:
+                last["loss_after"] = record.number(loss)
             if last["steps_after"] in _TELLING_STEPS:
                 record.current.write_promptly()
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from . import agreement
 from .models import Models
+from .moving_averages import MovingAverages
 from .snapshots import CannotCopy, WeightSnapshot, trained_by
 from .step_checks import WeightCheck
 
@@ -21,6 +22,7 @@ class TrainedState:
         self.check = WeightCheck()
         self._earlier: set[int] = set()  # and in the stretch before it
         self._models: Models | None = None
+        self._averages: MovingAverages | None = None
 
     @property
     def in_use(self) -> list[Any]:
@@ -37,8 +39,14 @@ class TrainedState:
     @property
     def models(self) -> Models:
         """Finding them is slow, so it is done once after each new optimizer."""
-        self._models = self._models or Models(self.parameters)
+        if self._models is None:
+            self._models = Models(self.parameters)
+            self._averages = MovingAverages(self._models)
         return self._models
+
+    def mend_averages(self) -> tuple[int, int]:
+        """As `MovingAverages.mend`."""
+        return self._averages.mend() if self._averages else (0, 0)
 
     def meet(self, optimizer: Any) -> bool:
         """Returns whether it is new."""

@@ -44,7 +44,8 @@ def open_issue(case: Case, action: Action, incident: str, finding: Finding, resc
             write_atomically(path, new_issue(path.stem, finding, rule, case.run, cause(""), case.now))
         elif not (action.issue and is_open(_read(path))):  # else a babysit that was killed has written it
             lines = "".join(f" (line {quote.line})" for quote in finding.evidence[:1] if quote.line)
-            entry = f"Seen again in attempt {case.run.attempt.number}: {finding.message}{lines}"
+            where = "" if rescue else f" in attempt {case.run.attempt.number}"
+            entry = f"Seen again{where}: {finding.message}{lines}"
             before = _read(path)
             text, again = with_entries(before, "Symptom", [entry]), cause(before)
             # One fault may be answered twice, as when a job that hangs on after its error is stopped first.

@@ -12,7 +12,16 @@ from babysit.model.snapshot import Run
 from babysit.model.wait import WaitReport
 from babysit.report.headline import condition, summary, vitals
 from babysit.report.nextstep import next_step, problems
-from babysit.report.phrases import clip, describe_action, describe_hook, listed, mark_quotations, one_line, quote
+from babysit.report.phrases import (
+    clip,
+    counted,
+    describe_action,
+    describe_hook,
+    listed,
+    mark_quotations,
+    one_line,
+    quote,
+)
 
 TEXT_LIMIT = 2499  # and the newline
 
@@ -112,7 +121,7 @@ def _actions(report: Report, room: _Room, several: bool, verbose: bool) -> Itera
     acted = sorted((item for item in shown if not _only_filed(item[0])), key=lambda item: item[0].time)
     kept = _latest(acted, room)
     if len(kept) < len(acted):
-        yield f"{len(acted) - len(kept)} earlier actions (--verbose shows all)"
+        yield f"{counted(len(acted) - len(kept), 'earlier action')} (--verbose shows all)"
     for action, entry, earlier in kept:
         label = ("tried" if action.command else "before") if earlier else "action"
         where = f" in {clip(one_line(action.run), 40)}" if several else ""

@@ -44,7 +44,7 @@ def test_bad_batches_cost_themselves_and_leave_the_rate_alone(tmp_path):
     exact += ["large_with_step_hooks", "large_with_step_hooks_and_a_closure"]
     others = ["bad_first_batch", "bad_shard", "bad_batch_each_epoch", "bad_batch_seen_late", "outlier"]
     others += ["quick_bad_gradient_of_a_finite_loss", "average_in_a_step_hook", "wrapper_that_blends"]
-    others += ["post_hook_that_only_looks"]
+    others += ["post_hook_that_only_looks", "bad_batch_after_a_hard_one"]
     exact += ["loop_that_averages_while_finite", "large_subclass", "large_subclass_with_step_hooks"]
     jobs, log = run_all(tmp_path, "without_batch_50", *exact, *others, "ddp_bad_batch")
     for name in exact:
@@ -60,6 +60,7 @@ def test_bad_batches_cost_themselves_and_leave_the_rate_alone(tmp_path):
     }
     assert jobs["ddp_bad_batch-0"].weights == jobs["ddp_bad_batch-1"].weights
     assert len(dropped(jobs["bad_batch_each_epoch"])) == 9
+    assert dropped(jobs["bad_batch_after_a_hard_one"]) == [(150, 150)]
     assert dropped(jobs["bad_batch_seen_late"])[0][1] == 51
     assert dropped(jobs["quick_bad_gradient_of_a_finite_loss"])[0][0] > 45
     assert not jobs["without_batch_50"].hook.rescues
@@ -182,7 +183,8 @@ def test_a_bad_batch_that_spoils_only_the_momentum_is_undone(tmp_path):
 def test_a_climb_is_undone_with_a_lower_rate_until_the_script_loads(tmp_path):
     climbs = ["rate_warms_up_too_far", "rate_too_high_from_the_start", "moving_average", "idle_memory_is_reclaimed"]
     climbs += ["slow_weights", "averages_in_a_list_and_a_dict", "idle_watched_memory_is_reclaimed"]
-    jobs, log = run_all(tmp_path, *climbs, "ddp_climb", "loads_afterwards", "as_if_only_loaded")
+    others = ["ddp_climb", "loads_afterwards", "as_if_only_loaded", "climb_before_a_noisier_stage"]
+    jobs, log = run_all(tmp_path, *climbs, *others)
     for name in (*climbs, "ddp_climb-0", "ddp_climb-1"):
         job = jobs[name]
         assert (job.loss < 0.01, job.hook.lr_scale < 1, job.hook.rescues[-1].held) == (True,) * 3, (
@@ -191,6 +193,10 @@ def test_a_climb_is_undone_with_a_lower_rate_until_the_script_loads(tmp_path):
         )
     assert jobs["rate_too_high_from_the_start"].lr == 2
     assert len(dropped(jobs["slow_weights"])) == 1
+    assert jobs["climb_before_a_noisier_stage"].hook.rescues[-1].loss_is_usual
+    firsts = {name: jobs[name].hook.rescues[0] for name in ("moving_average", "averages_in_a_list_and_a_dict")}
+    copies = {name: (rescue.averages_reset, rescue.left_spoilt) for name, rescue in firsts.items()}
+    assert copies == {"moving_average": (1, 0), "averages_in_a_list_and_a_dict": (2, 1)}
     assert jobs["ddp_climb-0"].weights == jobs["ddp_climb-1"].weights
     assert dropped(jobs["ddp_climb-0"]) == dropped(jobs["ddp_climb-1"])
     assert jobs["loads_afterwards"].weights == jobs["as_if_only_loaded"].weights

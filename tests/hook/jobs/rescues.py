@@ -600,6 +600,20 @@ def early_climb():
     return before_a_second_snapshot(climb)
 
 
+def bad_batch_after_a_hard_one():
+    job = Job(norm=False).train(last=148)
+    first = Job(norm=False).backward(1).item()
+    (job.backward(149) * 0).detach().add(2 * first).requires_grad_().backward()
+    job.optimizer.step()
+    return job.train([150], first=150)
+
+
+def climb_before_a_noisier_stage():
+    job = rate_warms_up_too_far()
+    job.optimizer = torch.optim.SGD(job.model.parameters(), 1e-9)
+    return job.train(range(1, 31), spoil=3, last=30)
+
+
 def outlier():
     return Job(torch.optim.SGD, norm=False).train([50], spoil=1e5)
 
@@ -626,14 +640,15 @@ def averages_in_a_list_and_a_dict():
     job = Job(torch.optim.SGD, norm=False, wrap=lambda model: nn.Sequential(model, nn.Identity()))
     job.model.register_buffer("count", torch.tensor(0))
     listed = [value.detach().clone() for value in job.model.parameters()]
-    named, importance = copy.deepcopy(job.model.state_dict()), [torch.full_like(value, 50) for value in listed]
+    named, importance = copy.deepcopy(job.model.state_dict()), [torch.zeros_like(value) for value in listed]
     for step in range(1, STEPS + 1):
         job.set_rate(0.6 * min(step / 60, 1))
         job.step(step)
         torch._foreach_lerp_(listed, [value.data for value in job.model.parameters()], 0.1)
-        named = {name: 0.9 * named[name] + 0.1 * value for name, value in job.model.state_dict().items()}
+        named |= {name: 0.9 * named[name] + 0.1 * value for name, value in job.model.state_dict().items()}
+        torch._foreach_add_(importance, [value.grad**2 for value in job.model.parameters()])
     assert all(torch.allclose(mean, named[name], atol=1e-4) for mean, name in zip(listed, list(named)[1:], strict=True))
-    assert all((value == 50).all() for value in importance)
+    assert not any((value < 1e6).all() for value in importance)
     for value, mean in zip(job.model.parameters(), listed, strict=True):
         value.data = mean
     return job
