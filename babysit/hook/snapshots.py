@@ -74,10 +74,11 @@ class WeightSnapshot:
     def put_counts_back(self, optimizer: Any) -> None:
         """Restores the numbers among its settings, where only its own step has run since. The rate may be scaled."""
         for settings in _settings_of(optimizer) if self.block else ():
-            before = self._numbers.get(id(settings), settings)
-            for name in [name for name, value in settings.items() if _is_number(value) and name != "lr"]:
-                if name in before:
-                    settings[name] = before[name]
+            for name, before in self._numbers.get(id(settings), {}).items():
+                value = settings.get(name)
+                if name != "lr" and _is_number(value):
+                    is_tensor = type(value) is type(before) is torch.Tensor  # which a scheduler may hold too
+                    settings[name] = value.copy_(before.reshape_as(value)) if is_tensor else before
 
     def _copy_back(self, own: list[Any], models: Models) -> None:
         packed = [self._on_its_device((Packed, at)) for at in range(self._packed_count if own else 0)]
