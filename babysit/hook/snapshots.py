@@ -75,7 +75,7 @@ class WeightSnapshot:
         """Restores the numbers among its settings, where only its own step has run since. The rate may be scaled."""
         for settings in _settings_of(optimizer) if self.block else ():
             for name, before in self._numbers.get(id(settings), {}).items():
-                value = settings.get(name)
+                value: Any = settings.get(name)
                 if name != "lr" and _is_number(value):
                     is_tensor = type(value) is type(before) is torch.Tensor  # which a scheduler may hold too
                     settings[name] = value.copy_(before.reshape_as(value)) if is_tensor else before
