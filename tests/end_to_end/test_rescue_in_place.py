@@ -86,8 +86,9 @@ def test_a_rescue_is_not_left_verified_once_the_next_has_thrown_away_all_since(w
     done, _, history = run(workspace, rate="0.01 if step <= 60 else 2 if step <= 140 else 7", saves="False", then=then)
     outcomes = [action["outcome"] for action in history if action["playbook"] == "rescue-in-place"]
     assert (done.returncode, outcomes) == (0, ["failed", "verified"])
-    costs = re.findall(r"It cost (?:a further )?(\d+) step", workspace.issues()["loss-nan-in-train.md"])
-    assert f"lost to repairs: {sum(map(int, dict.fromkeys(costs)))} steps" in done.stdout
+    issue = workspace.issues()["loss-nan-in-train.md"]
+    costs = set(re.findall(r"It cost (?:a further )?(\d+) step.* from step (\d+)", issue))  # a retraction repeats one
+    assert f"lost to repairs: {sum(int(steps) for steps, _ in costs)} steps" in done.stdout
 
 
 def test_a_rescue_is_not_verified_while_the_loss_stays_above_where_it_was(workspace):

@@ -41,9 +41,8 @@ def position(run: Run) -> tuple[float, float]:
     """Returns how far a run has got as (step, epoch), with -1 for unknown. A sweep gives (-1, its last trial)."""
     if run.trials:
         return -1, run.trials[-1].number
-    step, epoch, hook = run.progress.step, run.progress.epoch, run.hook
-    if hook.weights_finite is False and hook.went_bad_step is not None:  # what came after is no progress
-        went_bad = hook.steps_before + hook.went_bad_step
+    step, epoch = run.progress.step, run.progress.epoch
+    if (went_bad := _bad_since_step(run.hook)) is not None:  # what came after is no progress
         return went_bad if step is None else min(step, went_bad), -1
     return -1 if step is None else step, -1 if epoch is None else epoch
 
@@ -57,9 +56,15 @@ def restarts_without_progress(case: Case) -> int:
 def went_bad_no_further(hook: Hook, relaunch: Action) -> bool:
     """Whether the weights went bad again within the steps that a relaunch threw away. Later ones are no progress."""
     reached = relaunch.setback.reached if relaunch.setback else None
-    if hook.weights_finite is not False or hook.went_bad_step is None or reached is None:
-        return False
-    return hook.steps_before + hook.went_bad_step <= reached
+    went_bad = _bad_since_step(hook)
+    return went_bad is not None and reached is not None and went_bad <= reached
+
+
+def _bad_since_step(hook: Hook) -> int | None:
+    """Counted from the start of the whole run. None unless the weights are bad now."""
+    if hook.weights_finite is not False or hook.went_bad_step is None:
+        return None
+    return hook.steps_before + hook.went_bad_step
 
 
 def require_trusted(case: Case) -> None:

@@ -636,7 +636,7 @@ def moving_average():
 
 
 def averages_in_a_list_and_a_dict():
-    """One is updated in place and one anew. What only has their shapes is left alone."""
+    """The list's tensors change in place, and the dict's are replaced. What only has their shapes is left alone."""
     job = Job(torch.optim.SGD, norm=False, wrap=lambda model: nn.Sequential(model, nn.Identity()))
     job.model.register_buffer("count", torch.tensor(0))
     listed = [value.detach().clone() for value in job.model.parameters()]
