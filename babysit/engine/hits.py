@@ -115,7 +115,7 @@ def _message_in(line: str, rule: Rule) -> str:
 
 
 def _trained_on(rule: Rule, run: Run, hit: Hit) -> bool:
-    winding_down = not run.job.live and 0 < hit.advances_after <= rule.grace
+    winding_down = (not run.job.live or run.job.being_ended) and 0 < hit.advances_after <= rule.grace
     return hit.trained_after and not winding_down
 
 

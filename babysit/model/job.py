@@ -168,6 +168,7 @@ class Job:
     stopped_by: str | None = None  # somebody is known to have stopped it
     successor: str | None = None  # a job that somebody else has queued to carry on from this one
     oom_killed: bool = added_later(False)  # the kernel killed a process of its cgroup for memory as it ended
+    being_ended: bool = added_later(False)  # it is alive, but its scheduler has told it to stop
 
     @property
     def live(self) -> bool:

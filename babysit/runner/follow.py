@@ -49,6 +49,7 @@ class Follower:
         self._events, self._log = watcher.folder.events, str(watcher.observer.target.log)
         self._event_position = read_events(self._events)[1]
         self._echo = Echo(self._log)
+        self._shown_logs = self._launch_logs()
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._on_signal)
@@ -208,7 +209,11 @@ class Follower:
         watcher = self._monitor.watcher_for(None)
         if self._in_foreground and not watcher.cut_off:
             job, screen = report.runs[0].run.job, self._keyboard or self._echo
-            for log in (watcher.record and watcher.record.launch_logs) or (self._log,):
+            before, self._shown_logs = self._shown_logs, self._launch_logs()
+            for log in before:
+                if log not in self._shown_logs:  # one tick may both find the job's end and submit the next
+                    screen.show_new(log, whole=True)
+            for log in self._shown_logs:
                 screen.show_new(log, whole=not job.live or job.reason == WAITING_FOR_INPUT)
         events, self._event_position = read_events(self._events, self._event_position)
         for line in filter(None, map(_describe, events)):
@@ -216,6 +221,10 @@ class Follower:
             tell(line)
         for note in (*report.notes, *self._notifier.after_tick(report)):
             self._tell_once(note)
+
+    def _launch_logs(self) -> tuple[str, ...]:
+        record = self._monitor.watcher_for(None).record
+        return (record and record.launch_logs) or (self._log,)
 
     def _tell_once(self, message: str) -> None:
         if message not in self._told:

@@ -53,7 +53,10 @@ def test_an_excused_line_does_not_hide_the_real_one_before_it():
     assert (finding.message, finding.evidence[0].line) == ("attic", 1)
 
 
-@pytest.mark.parametrize(("steps", "job", "cause"), [(2, Job(), "notice"), (3, Job(), None), (2, ALIVE, None)])
+@pytest.mark.parametrize(
+    ("steps", "job", "cause"),
+    [(2, Job(), "notice"), (3, Job(), None), (2, ALIVE, None), (2, Job(state="alive", being_ended=True), "notice")],
+)
 def test_grace_covers_the_last_steps_of_a_job_that_has_ended(steps, job, cause):
     log = "step 1 loss 0.5\nnotice\n" + "".join(f"step {at + 2} loss 0.5\n" for at in range(steps))
     assert judged(log, rule("notice", match=("notice",), cause=1, grace=2), job=job).cause == cause

@@ -90,6 +90,16 @@ def test_a_resubmission_does_not_wait_for_what_its_script_depended_on(site, logi
     cluster.wait_for_state(handle.job_id, "COMPLETED")
 
 
+def test_a_job_that_has_been_told_to_stop_is_alive_and_being_ended(site, login, workspace, cluster):
+    backend = login.backend()
+    handle = backend.start(login.launch("--wrap", "trap '' TERM; touch ready; sleep 60"), login.receipt)
+    wait_until((workspace.root / "ready").exists)
+    assert not backend.status(handle)[0].being_ended
+    cluster.run("scancel", handle.job_id)
+    job = login.backend().status(handle)[0]
+    assert (job.state, job.being_ended) == ("alive", True)
+
+
 def test_a_job_that_was_requeued_at_the_last_moment_is_not_submitted_again(site, login, workspace, cluster):
     backend, launch = login.backend(), login.launch("--wrap", "exit 1")
     job_id = site.sbatch(*launch.argv[1:])

@@ -2,6 +2,7 @@
 
 import shlex
 import signal
+import time
 
 import pytest
 
@@ -31,6 +32,21 @@ def test_an_oom_is_resubmitted_with_half_the_batch_from_its_checkpoint(site, wor
     first, second = site.jobs()
     (run,) = workspace.check("--job", first)["runs"]
     assert (run["job"], run["state"]) == (second, "finished")
+
+
+def test_the_last_lines_of_a_job_are_shown_though_its_successor_has_another_log(site, workspace, cluster):
+    site.batch_script(f"python train.py --batch-size 32 --fault raise --say {shlex.quote(OOM)}")
+    hold = site.hold(8)
+    babysit = site.follow("sbatch", "job.sh")
+    workspace.wait_for_text(".followed", "step 7/30")
+    babysit.send_signal(signal.SIGSTOP)  # so that one look finds both the last lines and the end
+    hold.unlink()
+    cluster.wait_for_state(site.jobs()[0], "FAILED")
+    wait_until(lambda: time.time() > (workspace.root / ".followed").stat().st_mtime + 3, what="the next poll")
+    babysit.send_signal(signal.SIGCONT)
+
+    assert babysit.wait(120) == 0, workspace.read(".followed")
+    assert workspace.read(".followed").count(OOM) == 1
 
 
 def test_time_limits_use_no_budget_while_training_advances(site, workspace, cluster):

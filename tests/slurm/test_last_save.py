@@ -27,7 +27,8 @@ def test_transformers_saves_as_slurm_ends_the_job(site, workspace, cluster):
     cluster.run("scontrol", "update", f"JobId={site.jobs()[0]}", "EndTime=now+2")
 
     assert babysit.wait() == 0, workspace.read(".followed")
-    assert "time-limit" in workspace.read(".followed") and "has saved first" in workspace.read(".followed")
+    shown = workspace.read(".followed")
+    assert [words in shown for words in ("time-limit", "has saved first")] == [True, True], shown
     assert_no_step_was_lost(workspace)
 
 

@@ -27,7 +27,7 @@ FORGOTTEN = "FORGOTTEN"  # not one of Slurm's states: the job has ended, and no 
 
 _WAITING = ("PENDING", "CONFIGURING", "POWER_UP_NODE", "REQUEUE", "RESV_DEL_HOLD", "SPECIAL_EXIT", "EXPEDITING")
 _ENDING = ("COMPLETING", "STAGE_OUT")
-_RUNNING = ("RUNNING", "RESIZING", "SIGNALING", "UPDATE_DB", *_ENDING)
+_RUNNING = ("RUNNING", "RESIZING", "SIGNALING", "UPDATE_DB")
 _PAUSED = ("SUSPENDED", "STOPPED")
 _HEED_AGAIN_S = 1800
 _CANCELLED = r"\*\*\* JOB \d+ ON \S+ CANCELLED AT \S+( DUE to SIGNAL \w+)? \*\*\*"
@@ -66,8 +66,10 @@ class SlurmBackend:
         if queued.state.startswith(_WAITING):
             why = ", ".join(filter(None, ["requeued" if queued.restarts else None, queued.reason]))
             return replace(job, state="pending", reason=why or None, started_at=handle.started_at), handle
+        if queued.state in _ENDING:
+            return replace(job, state="alive", being_ended=True), handle
         if queued.state in _RUNNING:
-            return replace(job, state="alive", deadline=None if queued.state in _ENDING else queued.ends), handle
+            return replace(job, state="alive", deadline=queued.ends), handle
         if queued.state in _PAUSED:
             # Slurm resumes it when its turn comes again, so it is waiting, not stuck.
             return replace(job, state="pending", reason=f"{queued.state.lower()} by Slurm"), handle
