@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import time
 import weakref
 from typing import Any
 
@@ -75,8 +76,9 @@ def _is_sure_to_spoil(update: Any, optimizer: Any, gradient: Any, variable: Any)
 
 
 def _made(result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-    training.current().forget_freed()
-    training.current().rescuer.optimizer_made(_views.setdefault(args[0], _AsTorch()))
+    current = training.current()
+    current.forget_freed()
+    current.models.optimizer_made(_views.setdefault(args[0], _AsTorch()), current.steps)
 
 
 def _apply(original: Any, optimizer: Any, grads: Any, trainable_variables: Any) -> Any:
@@ -94,11 +96,21 @@ def _apply(original: Any, optimizer: Any, grads: Any, trainable_variables: Any) 
 def _before(view: _AsTorch, optimizer: Any, variables: Any) -> None:
     if len(variables) != len(view.param_groups[0]["params"]):
         view.param_groups[0]["params"] = [variable.value for variable in variables]
+        if not view.state:  # only its first update shows what it trains
+            view.param_groups[0]["config"] = _settings_of(optimizer)
+            training.current().models.number(view, after_rate_search=training.current().is_searching_rate())
         # The rate and the count of steps are the schedule's, and go on.
         own = (optimizer._learning_rate, optimizer._iterations)
         moments = (variable for variable in optimizer.variables if not any(variable is other for other in own))
         view.state = {"moments": {at: variable.value for at, variable in enumerate(moments)}}
     training.current().begin_step(view, has_gradients=True, in_closure=False)
+
+
+def _settings_of(optimizer: Any) -> str:
+    try:
+        return repr([type(optimizer).__name__, {**optimizer.get_config(), "name": None}])
+    except Exception:  # a script's own optimizer or schedule need not have a config, and then equals no other
+        return str(time.time())
 
 
 def _after(view: _AsTorch, optimizer: Any) -> None:

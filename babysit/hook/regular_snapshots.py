@@ -16,6 +16,7 @@ from .trained_state import TrainedState
 
 BLOWN_UP = 10  # times the norm of the weights
 _MOST_UNPROBED = 0.1  # of the steps before the last snapshot
+_FREE_STARTS = 10  # models whose first snapshot is a cost of starting. A job may train thousands of tiny ones
 
 
 class RegularSnapshots:
@@ -31,12 +32,20 @@ class RegularSnapshots:
         self._pace = SnapshotPace()
         self._plan_memory_at: int | None = None  # the step after an optimizer's first
         self._first_norm: float | None = None
+        self._start = self._starts = 0  # the step of the latest free start, and how many came before it
+
+    def turn_to(self, done: int, *, is_new: bool) -> None:
+        """For another model, of which no snapshot is recent."""
+        self._first_norm, self.trusts_loss = None, False
+        if is_new and self._starts + 1 < _FREE_STARTS:
+            self._start, self._starts = done, self._starts + 1
+        self.optimizer_met(done)
 
     def optimizer_met(self, done: int) -> None:
         self._plan_memory_at = done + 1
         if not self._store.kept:  # a new model
             self._first_norm = None
-        if agreement.count() > 1 or self._pace.can_afford_one(self._share) or not done:
+        if agreement.count() > 1 or self._pace.can_afford_one(self._share) or done == self._start:
             self.due = done
 
     def plan_routine(self) -> None:
@@ -57,7 +66,7 @@ class RegularSnapshots:
     def take(self, done: int, *, suspect: bool) -> bool:
         """Returns False if the weights are bad, so that none was taken."""
         history, loss, store = self._history, self._loss, self._store
-        began, is_first = self._clock(), not (done or self._state.has_models)
+        began, is_first = self._clock(), done == self._start and not self._state.has_models
         snapshot = self._state.snapshot(done, self._state.in_use, loss.level, suspect=suspect)
         if snapshot is None:
             return False

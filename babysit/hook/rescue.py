@@ -38,8 +38,7 @@ class Rescuer:
         self._snapshots = SnapshotStore(settings.get("memory_share", 0))
         self._probe, self._state = GradientProbe(), TrainedState()
         self.regular = RegularSnapshots(self._snapshots, self._state, self.history, self._probe, training)
-        self._made_at: dict[int, list[script_loop.Place]] = {}
-        self._on = bool(settings.get("most"))
+        self._on = self._on_for_next_model = bool(settings.get("most"))
         self._done = self._needless = 0
         self._suspect = self._spoilt_on_purpose = self._script_looks_first = False
         self._just_before: WeightSnapshot | None = None
@@ -51,12 +50,21 @@ class Rescuer:
     def has_snapshot(self) -> bool:
         return bool(self._snapshots.kept)
 
-    def optimizer_made(self, optimizer: Any) -> None:
+    def turn_to(self, optimizer: Any, *, is_new: bool) -> None:
+        """Before the step of another model than the last. Each has its own rate, limits and usual loss."""
+        models = self._training.models
+        self.history.turn_to(models.present, models.began_at)
+        self.loss.forget()
+        self._probe.device.forget()
+        self._state.forget()
+        self._went_back_to = None
+        if is_new and self._on_for_next_model:
+            self._on, self.history.facts["no_rescue"] = True, None
         if self._on:
-            self._made_at[id(optimizer)] = script_loop.stack()
+            self._state.meet(optimizer)
+            self.regular.turn_to(self._training.steps, is_new=is_new)
 
     def optimizer_freed(self, key: int) -> None:
-        self._made_at.pop(key, None)
         self._state.active.discard(key)
         self._snapshots.forget(key)
 
@@ -73,7 +81,7 @@ class Rescuer:
 
     def plan_routine(self, done: int) -> int:
         """How many steps may go by with no snapshot, and with no call of `after_step` unless they are suspect."""
-        if self.history.rescues or self.history.lr_scale != 1:
+        if self.history.is_following or self.history.lr_scale != 1:
             return 0
         self.regular.plan_routine()
         return self.regular.due - done if self._on else MOST_STEPS
@@ -88,6 +96,9 @@ class Rescuer:
 
     def before_step(self, optimizer: Any, has_gradients: bool, in_closure: bool = False) -> None:
         """A step with a closure, as in Lightning, calls it twice: first without the gradients, then with them."""
+        done, is_watching = self._training.steps_before(optimizer), self._on and not is_capturing()
+        if is_watching and id(optimizer) not in self._state.active:
+            self._meet(optimizer, done)
         if self.history.lr_scale != 1 and self._rates is None:
             self._rates = [(group, group["lr"], group["lr"] * self.history.lr_scale) for group in _rated(optimizer)]
             for group, _, scaled in self._rates:
@@ -96,14 +107,12 @@ class Rescuer:
             self._held.end()
         elif self._just_before:
             self._snapshots.end_step()
-        self._held, done = None, self._training.steps_before(optimizer)
+        self._held = None
         if self._went_back_to and done < self._training.steps and id(optimizer) in self._went_back_to.keys:
             return  # its gradients are of the step that was dropped
         self._went_back_to = None
-        if self._on and not is_capturing():
+        if is_watching:
             self._done, self._suspect, self._just_before = done, False, None
-            if id(optimizer) not in self._state.active:
-                self._meet(optimizer)
             if has_gradients:
                 self._prepare(optimizer, in_closure)
 
@@ -130,7 +139,7 @@ class Rescuer:
             self._snapshots.end_step()
         if not suspect:
             self.loss.was_high = self.loss.high
-            if self.history.rescues:
+            if self.history.is_following:
                 self.history.stepped(self._done + 1, self.loss.present)
         return suspect
 
@@ -140,15 +149,15 @@ class Rescuer:
             with unobserved():
                 self._went_back_to.put_back(self._state.in_use, self._state.models)
 
-    def _meet(self, optimizer: Any) -> None:
+    def _meet(self, optimizer: Any, done: int) -> None:
         if self._state.meet(optimizer):
             if not self._snapshots.kept:  # a new model
-                if self._done:
+                if done:
                     self.loss.forget()
                 self._state.check = WeightCheck()
                 self.history.new_model()
             self.history.new_stage()
-            self.regular.optimizer_met(self._done)
+            self.regular.optimizer_met(done)
 
     def _prepare(self, optimizer: Any, in_closure: bool) -> None:
         """Takes the copies that this step may need."""
@@ -200,6 +209,7 @@ class Rescuer:
             with unobserved():
                 yield
         except (CannotCopy, OSError) as reason:
+            self._on_for_next_model = False
             self._give_up(str(reason))
 
     def _rescue(self, optimizer: Any, bad: list[int]) -> bool:
@@ -222,7 +232,7 @@ class Rescuer:
         at, lower, cause = agreement.agree(topic, (target and target.step, lower, cause))
         exact = self._just_before if cause == "batch" and at == self._done else None
         target = exact or next((snapshot for snapshot in reversed(kept) if snapshot.step == at), None)
-        if (lower or cause == "climb") and self._is_one_of_several(optimizer):
+        if (lower or cause == "climb") and self._training.models.may_be_trial(optimizer):
             return False  # another rate would be another experiment
         if why_not := history.why_not(lower):
             return self._give_up(why_not)
@@ -272,9 +282,6 @@ class Rescuer:
             self._went_back_to = target
             self._snapshots.kept = [snapshot for snapshot in self._snapshots.kept if snapshot.step <= target.step]
             self.loss.go_back_to(target.loss)
-
-    def _is_one_of_several(self, optimizer: Any) -> bool:
-        return bool(self._training.models > 1 or script_loop.is_in_own_loop(self._made_at.get(id(optimizer), [])))
 
     def _give_up(self, reason: str) -> bool:
         self._on = self._suspect = False

@@ -31,6 +31,13 @@ class RescueHistory:
         self._limits, self._tally = limits, tally
         self._inherited = self.lr_scale = float(limits.get("lr_scale", 1))
         self._lowerings = self._streak = self._last_step = self._went_back_at = self._returns = 0
+        self._model, self._model_began = 1, 0
+        self._lowered: dict[int, tuple[float, int]] = {}  # the scale and the lowerings of other models, by number
+
+    @property
+    def is_following(self) -> bool:
+        """Whether the last rescue was of the present model."""
+        return bool(self.rescues) and not self.rescues[-1].get("model_ended")
 
     def all_facts(self) -> dict[str, Any]:
         """Called by the writing thread."""
@@ -65,10 +72,12 @@ class RescueHistory:
         self._lowerings += lower
         factor = self._limits["factor"] if lower else 1
         self.lr_scale *= factor
-        last = self.rescues[-1] if self.rescues else None
+        last, level = self.rescues[-1] if self.is_following else None, target.loss or self._tally.level.level
         rescue = {
             "number": len(self.rescues) + 1,
             "cause": cause,
+            "model": self._model,
+            "model_began": self._model_began,
             "time": time.time(),
             "seconds": seconds,
             "step": step,
@@ -79,7 +88,7 @@ class RescueHistory:
             "lr_scale": self.lr_scale,
             "optimizer_reset": target.lacks_state,
             "parameters": names[:_MOST_NAMES],
-            "loss_before": record.number(target.loss),
+            "loss_before": record.number(level),
             "usual_loss": record.number(self._tally.level.most_usual),
             "lead_up": self._tally.losses.lead_up() if len(self.rescues) < _MOST_LEAD_UPS else [],
         }
@@ -89,12 +98,13 @@ class RescueHistory:
             self.rescues.append(rescue)
         self.count, self._last_step, self._same_stage = self.count + 1, step, True
         if step > target.step + 1:
-            self.has_gone_back, self._went_back_at, self.level = True, step, target.loss
+            self.has_gone_back, self._went_back_at, self.level = True, step, level
             time.sleep(_FILE_CLOCK_TICK_S)  # so that a save after the rescue is dated after it
         if agreement.is_first():
-            before = self._limits.get("steps_before", 0)
+            before = -self._model_began if self._model > 1 else self._limits.get("steps_before", 0)
             first, end = before + target.step + 1, before + step
             dropped = f"step {end}" if first == end else f"steps {first} to {end}"
+            dropped += f" of model {self._model}" * (self._model > 1)
             rate = f"now {self.lr_scale:.3g} times the script's" if factor != 1 else "unchanged"
             how = " with the optimizer's state reset" * target.lacks_state
             say(f"{_CAUSES[cause]}; dropped {dropped} and carried on{how}; the learning rate is {rate}")
@@ -118,11 +128,21 @@ class RescueHistory:
                 record.current.write_promptly()
 
     def script_loaded(self) -> None:
-        if self.rescues:
+        if self.is_following:
             self.rescues[-1]["overruled"] = True
         if self.lr_scale != self._inherited and agreement.is_first():
             say("the script loaded weights of its own, so its learning rate is no longer lowered")
         self.new_model()
+
+    def turn_to(self, model: int, began_at: int) -> None:
+        """An earlier model goes on where it was, as after a probe that was trained on its features."""
+        if self._lowerings:
+            self._lowered[self._model] = self.lr_scale, self._lowerings
+        self._model, self._model_began, self.has_gone_back, self.relapsed = model, began_at, False, False
+        self.lr_scale, self._lowerings = self._lowered.pop(model, (self._inherited, 0))
+        if self.rescues:
+            self.rescues[-1]["model_ended"] = self.rescues[-1]["model"] != model
+            self._same_stage = not self.rescues[-1]["model_ended"]
 
     def new_model(self) -> None:
         self.lr_scale, self.has_gone_back = self._inherited, False

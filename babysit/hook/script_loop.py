@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import inspect
 import linecache
+import os
 import re
 import sys
 from functools import lru_cache
@@ -15,8 +16,9 @@ Place = Tuple[str, int]  # a file and a line
 _CHECK = re.compile(r"(?i)finite|is_?inf|(?<![a-z])(is)?nan|diverge")
 _GOOD = re.compile(r"(?i)(?<!non)(?<!non_)(?<!not_)(?<!in)finite")
 _GOING_BACK = re.compile(r"(?i)^_*(re)?load|restor|roll_?back|recover|revert|rewind")
-_SWEEP = re.compile(r"-packages/(optuna|hyperopt|keras_tuner|ray/tune|wandb/agents|sklearn/model_selection)/")
 _LIBRARY = re.compile(r"[/\\](site|dist)-packages[/\\]|^<")
+_HOOK = os.path.dirname(__file__)
+_OUTLINED = (ast.For, ast.While, ast.FunctionDef, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
 def stack() -> list[Place]:
@@ -28,15 +30,14 @@ def stack() -> list[Place]:
     return places
 
 
-def is_in_own_loop(places: list[Place]) -> bool:
-    """Whether these frames are in a loop of the script's own or in a sweep, as where it makes model after model."""
-    own = (place for place in places if not _LIBRARY.search(place[0]))
-    return any(any(_loops_around(place)) for place in own) or any(_SWEEP.search(file) for file, _ in places)
+def is_own(place: Place) -> bool:
+    """Whether it is in the job's own code, and not in a library's or the hook's."""
+    return not (_LIBRARY.search(place[0]) or place[0].startswith(_HOOK))
 
 
 def rolls_back_by_itself(places: list[Place]) -> bool:
     """Whether a running loop looks for NaN, and then goes back to earlier weights."""
-    return any(_goes_back(_with_callees(loop, place[0])) for place in places for loop in _loops_around(place))
+    return any(_goes_back(with_callees(loop, place[0])) for place in places for loop in _loops_around(place))
 
 
 def looks_for_nan(step_hook: Any) -> bool:
@@ -45,9 +46,9 @@ def looks_for_nan(step_hook: Any) -> bool:
     code = getattr(inspect.unwrap(function if inspect.isroutine(function) else function.__call__), "__code__", None)
     if code is None:
         return False
-    functions = (node for node in _outline(code.co_filename) if isinstance(node, (ast.FunctionDef, ast.Lambda)))
+    functions = (node for node in outline(code.co_filename) if isinstance(node, (ast.FunctionDef, ast.Lambda)))
     found = (node for node in functions if _first_line(node) == code.co_firstlineno)
-    return any(_checks(_with_callees(node, code.co_filename), {}) for node in found)
+    return any(_checks(with_callees(node, code.co_filename), {}) for node in found)
 
 
 def _first_line(function: ast.FunctionDef | ast.Lambda) -> int:
@@ -56,25 +57,25 @@ def _first_line(function: ast.FunctionDef | ast.Lambda) -> int:
 
 def _loops_around(place: Place) -> Iterator[ast.AST]:
     file, line = place
-    loops = (node for node in _outline(file) if isinstance(node, (ast.For, ast.While)))
+    loops = (node for node in outline(file) if isinstance(node, (ast.For, ast.While)))
     return (loop for loop in loops if loop.lineno < line <= (loop.end_lineno or 0))
 
 
-def _with_callees(loop: ast.AST, file: str) -> ast.AST:
+def with_callees(loop: ast.AST, file: str) -> ast.AST:
     """The loop, and the functions of the job's own file that it calls."""
-    called = set() if _LIBRARY.search(file) else set(_calls(loop))
-    callees = [node for node in _outline(file) if isinstance(node, ast.FunctionDef) and node.name in called]
+    called = set() if _LIBRARY.search(file) else set(calls(loop))
+    callees = [node for node in outline(file) if isinstance(node, ast.FunctionDef) and node.name in called]
     return ast.Module(body=cast("list[ast.stmt]", [loop, *callees]), type_ignores=[])
 
 
 @lru_cache(maxsize=16)
-def _outline(file: str) -> list[ast.AST]:
-    """A file's loops and functions."""
+def outline(file: str) -> list[ast.AST]:
+    """A file's loops and functions, each before those inside it."""
     try:
         tree = ast.parse("".join(linecache.getlines(file)))
     except (SyntaxError, ValueError):  # edited since the job began
         return []
-    return [node for node in ast.walk(tree) if isinstance(node, (ast.For, ast.While, ast.FunctionDef, ast.Lambda))]
+    return [node for node in ast.walk(tree) if isinstance(node, _OUTLINED)]
 
 
 def _goes_back(loop: ast.AST) -> bool:
@@ -84,31 +85,31 @@ def _goes_back(loop: ast.AST) -> bool:
         for node in nodes
         if isinstance(node, (ast.Assign, ast.AugAssign)) and _checks(node.value, {})
         for target in (node.targets if isinstance(node, ast.Assign) else [node.target])
-        for name in _names(target)
+        for name in names(target)
     }
     branches = [node for node in nodes if isinstance(node, ast.If) and _checks(node.test, verdicts)]
-    if any(_GOING_BACK.search(name) for branch in branches for name in _calls(branch)):
+    if any(_GOING_BACK.search(name) for branch in branches for name in calls(branch)):
         return True
     if any(_overwrites(node) for branch in branches for part in _when_bad(branch, verdicts) for node in ast.walk(part)):
         return True
     raises = any(isinstance(node, ast.Raise) for branch in branches for node in ast.walk(branch))
     handlers = (node for node in nodes if isinstance(node, ast.ExceptHandler))
-    if raises and any(_GOING_BACK.search(name) for handler in handlers for name in _calls(handler)):
+    if raises and any(_GOING_BACK.search(name) for handler in handlers for name in calls(handler)):
         return True
-    return any(_CHECK.search(name) and _GOING_BACK.search(name) for name in _calls(loop))
+    return any(_CHECK.search(name) and _GOING_BACK.search(name) for name in calls(loop))
 
 
 def _when_bad(branch: ast.If, verdicts: dict[str, ast.expr]) -> list[ast.stmt]:
     """The side of a test for NaN that is taken when there is one. The other may well update a moving average."""
-    tests = [branch.test, *(verdicts[name] for name in _names(branch.test) if name in verdicts)]
+    tests = [branch.test, *(verdicts[name] for name in names(branch.test) if name in verdicts)]
     negations = sum(isinstance(node, (ast.Not, ast.Invert)) for test in tests for node in ast.walk(test))
-    asks_if_good = any(_GOOD.search(name) for test in tests for name in _calls(test))
+    asks_if_good = any(_GOOD.search(name) for test in tests for name in calls(test))
     return branch.body if bool(negations % 2) == asks_if_good else branch.orelse
 
 
 def _overwrites(node: ast.AST) -> bool:
     """As `p.copy_(good)` and `p.data = good` do, to something other than a gradient."""
-    if isinstance(node, ast.Call) and _calls(node)[0] in ("copy_", "_foreach_copy_"):
+    if isinstance(node, ast.Call) and calls(node)[0] in ("copy_", "_foreach_copy_"):
         target: ast.AST = node.func
     elif isinstance(node, ast.Assign) and getattr(node.targets[0], "attr", None) == "data":
         target = node.targets[0]
@@ -120,13 +121,15 @@ def _overwrites(node: ast.AST) -> bool:
 def _checks(test: ast.AST, verdicts: dict[str, ast.expr]) -> bool:
     compares = (node for node in ast.walk(test) if isinstance(node, ast.Compare))
     with_itself = any(ast.dump(node.left) == ast.dump(node.comparators[0]) for node in compares)
-    return with_itself or any(map(_CHECK.search, _calls(test))) or not verdicts.keys().isdisjoint(_names(test))
+    return with_itself or any(map(_CHECK.search, calls(test))) or not verdicts.keys().isdisjoint(names(test))
 
 
-def _calls(tree: ast.AST) -> list[str]:
+def calls(tree: ast.AST) -> list[str]:
+    """The names of the functions and methods that it calls, outermost first."""
     functions = (node.func for node in ast.walk(tree) if isinstance(node, ast.Call))
     return [getattr(function, "attr", None) or getattr(function, "id", "") for function in functions]
 
 
-def _names(tree: ast.AST) -> list[str]:
+def names(tree: ast.AST) -> list[str]:
+    """The variables that it mentions."""
     return [node.id for node in ast.walk(tree) if isinstance(node, ast.Name)]

@@ -17,6 +17,10 @@ class TrainedState:
     """It keeps no optimizer alive."""
 
     def __init__(self) -> None:
+        self.forget()
+
+    def forget(self) -> None:
+        """An earlier model is not to be copied, checked or put back, even if the script keeps it."""
         self.optimizers: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()  # all that have stepped
         self.active: set[int] = set()  # those that have stepped since the last regular snapshot
         self.check = WeightCheck()

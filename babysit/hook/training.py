@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 from . import graph, guard, record, settings
+from .models_in_turn import ModelsInTurn
 from .movement import Movement
 from .rescue import Rescuer
 from .resume import ResumeCheck, path_of
@@ -27,7 +28,6 @@ _SPARE_S = 0.02
 _LONGEST_ROUTINE_S = 5.0
 _QUICK_STEP_S, _QUICK_STEPS = 0.04, 1000
 _WORTH_A_LAST_LOOK = 50  # steps of an optimizer
-_UNTRAINED_VERSION = 5  # in-place writes to a parameter; initialising and loading it take a few
 _MOST_GROUPS = 8
 _MOST_SAVES = 32
 
@@ -49,7 +49,7 @@ class Training:
         self._looked_at: set[int] = set()
         self._freed: list[int] = []  # and not yet forgotten
         self._leaves: list[Any] = []  # weak references, for a loop with no optimizer of torch's
-        self.models, self._model_began = 1, 0
+        self.models = ModelsInTurn()
         self._movement, self._device_loss = Movement(), DeviceLoss()
         self.loss_is_bad = self._suspect = self._look_is_owed = False
         self._due = self._due_if_suspect = 0.0
@@ -69,11 +69,11 @@ class Training:
             **self.rescuer.history.all_facts(),
             **tally.facts(),
             **self._movement.facts,
+            **self.models.facts(),
             "steps": self.steps or (0 if self._optimizers else self.passes),
             "passes": self.passes,
             "stepped_at": tally.stepped_at if self.steps or self._optimizers else tally.trained_at,
             "searching_rate": tally.search.is_under_way(self._weights.facts.get("went_bad_step") or self.steps),
-            "models": self.models,
             "trains_in_thread": self._thread is not threading.main_thread() and self._thread.is_alive(),
             "history": [] if self._facts.get("rank") else tally.losses.points(),
             "saved": list(self._saves.copy()),
@@ -116,7 +116,17 @@ class Training:
         self.forget_freed()
         if id(optimizer) != routine.optimizer:
             self.end_routine()
+            if self.models.is_other_model(optimizer) and not is_capturing():
+                self._turn_to(optimizer)
         self.rescuer.before_step(optimizer, has_gradients, in_closure)
+
+    def _turn_to(self, optimizer: Any) -> None:
+        """Nothing that was seen of one model may count for the next."""
+        self._weights.collect(wait=True)
+        self.models.weights_seen(self._weights.facts.get("went_bad_step"), self.steps)
+        self._suspect, self._active, self._looked_at = self._suspect or self._weights.bad, set(), set()
+        self._weights.forget()
+        self.rescuer.turn_to(optimizer, is_new=self.models.turn_to(optimizer, self.steps))
 
     def end_step(self, optimizer: Any) -> None:
         """Lets the step be undone, before anything looks at its result."""
@@ -137,16 +147,20 @@ class Training:
             self.record.changed()
 
     def optimizer_made(self, optimizer: Any) -> None:
-        """Counts a further model where the new optimizer has untrained weights."""
+        """For one of torch's."""
         self.forget_freed()
         self.end_routine()
-        untrained = all(parameter._version < _UNTRAINED_VERSION for parameter in _parameters_of([optimizer]))
-        in_earnest = self.steps > _UNTRAINED_VERSION and not self.is_searching_rate()
-        if untrained and in_earnest and self._model_began != self.steps:
-            self.models, self._model_began = self.models + 1, self.steps
+        if self._owes_last_look and (self._active or self._looked_at):
+            self._look(self._parameters(None), gradients=False, suspect=True)
+        self.models.optimizer_made(optimizer, self.steps)
+        self.models.number(optimizer, after_rate_search=self.is_searching_rate())
         self._optimizers[id(optimizer)] = optimizer
-        self.rescuer.optimizer_made(optimizer)
         self.changed()
+
+    @property
+    def _owes_last_look(self) -> bool:
+        """Looks are spaced out, so a model may end before one has shown what its bad loss means."""
+        return self.loss_is_bad and not self._weights.bad
 
     def optimizer_freed(self, optimizer: Any) -> None:
         """Its weights may go with it, as when `main` returns, and would then never be seen again.
@@ -163,7 +177,7 @@ class Training:
         self.end_routine()
         taken = self.steps - self._first_steps.get(key, self.steps)
         watched = key in (self._active or self._looked_at)
-        if watched and (taken >= _WORTH_A_LAST_LOOK or time.time() >= self._due_if_suspect):
+        if watched and (taken >= _WORTH_A_LAST_LOOK or self._owes_last_look or time.time() >= self._due_if_suspect):
             self._look(_parameters_of([optimizer]), gradients=False, suspect=True)
             self.changed()
         self._freed.append(key)
@@ -177,6 +191,7 @@ class Training:
             self._first_steps.pop(key, None)
             self._round.discard(key)
             self.rescuer.optimizer_freed(key)
+            self.models.optimizer_freed(key)
             self._movement.forget(key)
 
     def fetched(self, size: object, workers: int, waited_s: float | None = None, place: int = 0) -> None:
@@ -360,6 +375,7 @@ class Training:
         else:
             self._due = began + max(rest_s * (4 if self.is_quick else 1), _LOOK_INTERVAL_S)
             self.record.unhurried = self.is_quick
+        self.models.weights_seen(self._weights.facts.get("went_bad_step"), self.steps)
         if self._weights.bad and not was_bad:
             self.record.write()  # before the script prints its NaN, which would else pass for a skipped step
 

@@ -12,6 +12,7 @@ from .tensors import PendingValues, norms, readable, torch
 
 _MOST_NAMES = 8
 _DEVICE_BYTES_PER_S = 2e11  # a slow GPU's memory; the host's clock does not see what a look costs there
+_NO_SPELL: dict[str, Any] = {"went_bad_at": None, "went_bad_step": None, "bad_parameters": [], "bad_count": 0}
 
 
 class Weights:
@@ -59,6 +60,12 @@ class Weights:
             facts.update(grad_norm=number(norm), gradients_finite=math.isfinite(norm))
         self.facts, self.bad = facts, bool(bad)
 
+    def forget(self) -> None:
+        """For another model, whose good weights are no recovery. Its parameters may have the ids of the last one's."""
+        self._never_finite, self._names = {}, {}
+        if self.bad:
+            self.facts, self.bad, self._bad_since = {**self.facts, **_NO_SPELL, "weights_finite": None}, False, None
+
     def _spell(self, bad: list[int], step: int, at: float) -> dict[str, Any]:
         """The facts about a spell of bad weights that begins or ends with this look."""
         since = self._bad_since
@@ -68,8 +75,7 @@ class Weights:
         if since is not None and not bad:
             self._bad_since = None
             longest = max(self.facts.get("longest_recovery_s", 0), at - since)
-            cleared: dict[str, Any] = {"went_bad_at": None, "went_bad_step": None, "bad_parameters": [], "bad_count": 0}
-            return {**cleared, "longest_recovery_s": longest}
+            return {**_NO_SPELL, "longest_recovery_s": longest}
         return {}
 
     def _named(self, keys: list[int]) -> list[str]:

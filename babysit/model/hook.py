@@ -73,6 +73,14 @@ class Frozen:
 
 
 @frozen
+class BadModel:
+    """One whose weights were NaN or inf after its last step, before the process went on to the next."""
+
+    number: int
+    step: int  # of its own, by which they were bad
+
+
+@frozen
 class DataWait:
     """The time that the latest backward passes took in all, and how much of it went to waiting for a loader."""
 
@@ -105,6 +113,10 @@ class Process:
     work: int = 0  # batches fetched and files saved
     worked_at: float | None = None
     models: int = 1  # trained one after another, as in a sweep
+    bad_models: tuple[BadModel, ...] = added_later(())  # the first few
+    bad_model_count: int = added_later(0)
+    settings_vary: bool = added_later(False)  # those of its models' optimizers
+    left_as_trial: bool = added_later(False)  # the present one blew up, and may be a sweep's
     passes_per_step: int | None = None
     batch_size: int | None = None
     loader_batch_sizes: tuple[int, ...] = ()  # of every loader that it has read from, an evaluation's too
@@ -148,6 +160,12 @@ class Process:
     ended_at: float | None = None
     uncaught: Uncaught | None = None
     trains_in_thread: bool = False
+
+    @property
+    def unrecovered(self) -> tuple[Rescue, ...]:
+        """The rescues of earlier models that blew up, and ended before they were seen to have got over it."""
+        blow_ups = (rescue for rescue in self.rescues if rescue.model_ended and rescue.cause != "batch")
+        return tuple(rescue for rescue in blow_ups if not (rescue.held or rescue.overruled))
 
 
 @frozen

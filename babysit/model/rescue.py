@@ -35,6 +35,9 @@ class Rescue:
     usual_loss: float | None = added_later(None)  # the highest that passed for noise, where it went back to
     averages_reset: int = added_later(0)  # copies of the model that had followed it, and were given its weights
     left_spoilt: int = added_later(0)  # other lists or dicts of tensors in its shapes
+    model: int = added_later(1)  # of those that the process trained in turn
+    model_began: int = added_later(0)  # the steps before that one's first
+    model_ended: bool = added_later(False)  # the process went on to the next, with no further rescue between
 
     @property
     def dropped(self) -> int:
@@ -78,6 +81,14 @@ class Rescue:
         return self.loss_is_back and self.steps_after >= min(max(self.dropped, _FEWEST_STEPS), _MOST_STEPS)
 
     def dropped_steps(self, steps_before: int = 0) -> str:
-        """Such as `steps 41 to 50`."""
-        first, last = steps_before + self.back_to_step + 1, steps_before + self.step
-        return f"step {last}" if first == last else f"steps {first} to {last}"
+        """Such as `steps 41 to 50`, or `step 7 of model 2`."""
+        if self.dropped == 1:
+            return f"step {self.last_step(steps_before)}"
+        return f"steps {self._as_counted(self.back_to_step + 1, steps_before)} to {self.last_step(steps_before)}"
+
+    def last_step(self, steps_before: int) -> str:
+        """Such as `50`, or `7 of model 2`."""
+        return f"{self._as_counted(self.step, steps_before)}" + f" of model {self.model}" * (self.model > 1)
+
+    def _as_counted(self, step: int, steps_before: int) -> int:
+        return step - self.model_began if self.model > 1 else step + steps_before

@@ -187,7 +187,7 @@ class Run:
     def trains_several(self) -> bool:
         """This launch trains one model after another, so one that goes wrong need not be the job's failure."""
         if self.hook.trains:
-            return self.hook.models > 1
+            return self.hook.models > 1 or (self.hook.left_as_trial and self.job.live)
         launch_id = self.attempt.launch_id
         return launch_id is not None and any(old.launch_id == launch_id and old.advances for old in self.earlier)
 

@@ -80,11 +80,12 @@ def _action(run: Run, rescue: Rescue, action_id: str) -> Action:
 def _was_undone(run: Run, rescue: Rescue) -> bool:
     """Whether it was to cure a lasting trouble, and the next rescue threw away all that was done since."""
     following = run.hook.rescues[rescue.number : rescue.number + 1]
-    return rescue.cause != "batch" and any(later.back_to_step <= rescue.step for later in following)
+    is_lasting = rescue.cause != "batch" and not rescue.model_ended
+    return is_lasting and any(later.back_to_step <= rescue.step for later in following)
 
 
 def _outcome(run: Run, rescue: Rescue) -> tuple[Outcome, str]:
-    latest = rescue.number == len(run.hook.rescues)
+    latest = rescue.number == len(run.hook.rescues) and not rescue.model_ended
     if latest and run.hook.weights_finite is False:
         return "failed", "the weights went bad again"
     if _was_undone(run, rescue):
@@ -98,16 +99,17 @@ def _outcome(run: Run, rescue: Rescue) -> tuple[Outcome, str]:
         return "unverified", f"the weights are finite, but the loss is {after} where it had been {before}"
     if rescue.overruled:
         return "unverified", "the script then loaded weights of its own"
-    if not latest:
+    if not (latest or rescue.model_ended):
         return "failed", "the trouble came back"
-    if run.job.live:
+    if latest and run.job.live:
         return "pending", "waiting for training to advance"
-    return "unverified" if rescue.loss_is_back else "failed", f"the job ended {rescue.steps_after} steps later"
+    what = "the job" if latest else "that model's training"
+    return "unverified" if rescue.loss_is_back else "failed", f"{what} ended {rescue.steps_after} steps later"
 
 
 def _finding(run: Run, rescue: Rescue) -> Finding:
     message = _SYMPTOMS[rescue.cause].format(
-        step=run.hook.steps_before + rescue.step,
+        step=rescue.last_step(run.hook.steps_before),
         loss=format_number(rescue.loss_before),
         where=f", in {', '.join(rescue.parameters)}" if rescue.parameters else "",
     )

@@ -82,6 +82,7 @@ def _when(run: Run, rescue: Rescue | None, now: float) -> str:
     own_step = rescue.step if rescue else hook.went_bad_step if bad_since else None
     if own_step is not None:
         parts.append(f"at optimizer step {hook.steps_before + own_step}")
+        parts += [f"which is step {rescue.last_step(0)}"] if rescue and rescue.model > 1 else []
     elif progress.step is not None:
         parts.append(f"after {describe_count('step', progress.step, progress.max_steps)}")
     elif progress.epoch is not None:

@@ -39,7 +39,7 @@ def sum_up(entry: RunReport) -> list[str]:
     if earlier := list(kinds)[:-_MOST_KINDS]:
         lines.insert(1, f"earlier: {', '.join(map(str, earlier))}")
     lines += [f"later bad batches, dropped in place: {len(unlisted)}"] if unlisted else []
-    lines += [f"changed: {describe_changes(run.changes) or 'no setting'}"]
+    lines += [_changed(run, incidents)]
     lines += [f"lost to repairs: {describe_loss(setbacks, seconds_lost(setbacks))}"] if setbacks else []
     if overwritten := dict.fromkeys(path for action in entry.history for path in action.overwritten):
         lines += [f"overwritten after a restart, with copies kept: {', '.join(overwritten)}"]
@@ -56,6 +56,14 @@ def describe_loss(setbacks: Sequence[Setback], seconds: float) -> str:
     if not steps:
         return duration
     return f"{'at least ' * (len(steps) < len(setbacks))}{counted(steps_lost(setbacks), 'step')} and {duration}"
+
+
+def _changed(run: Run, incidents: list[Action]) -> str:
+    """A rate that a rescue lowered holds only for that model, or until the script loads weights."""
+    passing = [action.changes for action in incidents if action.playbook == IN_PLACE and action.changes]
+    if passing and not run.changes:
+        return f"changed for a part of the run: {describe_changes(passing[-1])}"
+    return f"changed: {describe_changes(run.changes) or 'no setting'}"
 
 
 def _times(actions: list[Action]) -> int:

@@ -7,7 +7,9 @@ description: |
 params:
   most_dropped: 0.5
 needs: [run.hook.rescues]
-only_if: run.hook.rescues and run.exited_cleanly and run.hook.weights_finite and not run.hook.rescues[-1].overruled
+only_if: >
+  run.hook.rescues and run.exited_cleanly and run.hook.weights_finite
+  and not (run.hook.rescues[-1].overruled or run.hook.rescues[-1].model_ended)
 let:
   last: run.hook.rescues[-1]
   # One bad batch may well be among the very last.
@@ -18,7 +20,7 @@ grade: witnessed
 cause: 88
 suppresses: [rescued, loss-diverged]
 message: >
-  The weights went bad at step {{ run.hook.steps_before + last.step }} and were put back, but
+  The weights went bad at step {{ last.last_step(run.hook.steps_before) }} and were put back, but
   {% if not last.loss_is_back %}the loss never came down again.
   {% else %}the job ended {{ last.steps_after }} steps later, with {{ run.hook.dropped }} of its {{ run.hook.steps }} steps dropped.{% endif %}
 advice: >

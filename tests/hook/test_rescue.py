@@ -15,16 +15,14 @@ from tests.support.hooked import JOBS, OFFLINE
 SETTINGS = {"rescue": {"most": 100, "times": 5, "factor": 0.3, "memory_share": 0.25}}
 
 
-def run_all(folder, *names, settings=SETTINGS):
+def run_all(folder, *names, settings=SETTINGS, script="rescues.py"):
     """Each scenario's truth, with the hook's record of it."""
-    for name in ("rescues.py", "simulated_gpu.py"):
+    for name in (script, "rescues.py", "simulated_gpu.py"):
         shutil.copy(JOBS / name, folder)
     copy = HookFolder(folder / "launches" / "1")
     copy.install((), 0, settings)
     launch = copy.loaded_by(Launch(argv=(), cwd="", env={**os.environ, **OFFLINE, "OMP_NUM_THREADS": "1"}))
-    done = subprocess.run(
-        [sys.executable, "rescues.py", *names], cwd=folder, env=launch.env, capture_output=True, text=True
-    )
+    done = subprocess.run([sys.executable, script, *names], cwd=folder, env=launch.env, capture_output=True, text=True)
     assert "Traceback" not in done.stderr, done.stderr
     records = {process.pid: process for process in copy.processes()}
     assert not [process.problem for process in records.values() if process.problem]

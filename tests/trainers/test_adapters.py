@@ -284,6 +284,23 @@ def test_keras_is_rescued_with_its_statistics_and_its_moments(prepare):
     assert "finite: True" in runs.output
 
 
+@pytest.mark.parametrize(("rates", "rescued"), [("0.02, 0.02, 0.02", {2}), ("0.02, 0.03, 0.01", set())])
+def test_a_keras_fold_is_rescued_and_a_trial_is_not(prepare, rates, rescued):
+    folds = f"""
+rates = {rates}
+for fold in range(3):
+    net = keras.Sequential([keras.Input(x.shape[1:]), keras.layers.Dense(8), keras.layers.Dense(1)])
+    net.compile(keras.optimizers.SGD(rates[fold]), "mse")
+    leap = keras.callbacks.LearningRateScheduler(lambda epoch, rate: 2.0 if fold == 1 and epoch > 1 else rate)
+    net.fit(x, y, batch_size=16, epochs=8, verbose=0, callbacks=[leap])
+raise SystemExit
+"""
+    runs = prepare("keras_fit", ("y = x.sum(1, keepdims=True)", f"y = x.sum(1, keepdims=True){folds}"))
+    assert runs.launch(rescue=True) == [0]
+    assert ({rescue.model for rescue in runs.hook.rescues}, runs.hook.models) == (rescued, 3)
+    assert {model.number for model in runs.hook.bad_models} == {2} - rescued
+
+
 def test_an_agent_goes_on_with_its_schedule_scaled_and_its_statistics(prepare):
     env = "from stable_baselines3.common import env_util, vec_env\n"
     env += "env = vec_env.VecNormalize(env_util.make_vec_env('CartPole-v1'))\n"

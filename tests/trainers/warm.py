@@ -16,10 +16,19 @@ import stable_baselines3  # noqa: F401
 from transformers import BertForSequenceClassification, Trainer  # noqa: F401
 
 
-def fork(request, env):
-    """Returns the pid, or None once the job has returned in the fork."""
-    if pid := os.fork():
-        return pid
+def serve():
+    """Returns only in a fork, so that the job runs in no loop, which the hook would take for a sweep's."""
+    for line in sys.stdin:
+        request, pids = json.loads(line), []
+        for env in request["ranks"]:
+            pids.append(os.fork())
+            if not pids[-1]:
+                return request, env
+        print(json.dumps([os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) for pid in pids]), flush=True)
+    sys.exit()
+
+
+def run(request, env):
     os.setsid()
     os.chdir(request["folder"])
     output = os.open("output.txt", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
@@ -31,11 +40,7 @@ def fork(request, env):
         sys.path.append(request["hook"])
         __import__("_babysit_hook").start(request["hook"])
     runpy.run_path("train.py", run_name="__main__")
-    return None
 
 
 gc.freeze()  # or each fork would copy all of it as it exits
-for line in sys.stdin:
-    request = json.loads(line)
-    pids = [fork(request, env) or sys.exit() for env in request["ranks"]]
-    print(json.dumps([os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) for pid in pids]), flush=True)
+run(*serve())

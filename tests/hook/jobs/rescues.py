@@ -1047,6 +1047,13 @@ RANKS = {
     "ddp_gpu_late_bad_gradient": partial(gpu_rank_that_answers_late, scenario="ddp_gpu_bad_gradient"),
     "ranks_without_ddp": lambda rank: Job().train([50]),
 }
-gc.freeze()  # else each fork copies all of torch as the hook searches it for modules
-groups = [as_rank(name, RANKS[name]) if name in RANKS else [(name, globals()[name])] for name in sys.argv[1:]]
-list(map(run_together, groups))
+
+
+def main(alone, ranks):
+    gc.freeze()  # else each fork copies all of torch as the hook searches it for modules
+    groups = [as_rank(name, ranks[name]) if name in ranks else [(name, alone[name])] for name in sys.argv[1:]]
+    list(map(run_together, groups))
+
+
+if __name__ == "__main__":
+    main(globals(), RANKS)
