@@ -4,6 +4,7 @@ A playbook's steps are left to `recovery.validate`.
 """
 
 import dataclasses
+import inspect
 import re
 from collections.abc import Iterator
 from itertools import chain
@@ -170,8 +171,9 @@ def _members(kind: Any) -> dict[str, Any] | None:
         kind = get_args(kind)[0]
     if not (isinstance(kind, type) and dataclasses.is_dataclass(kind)):
         return None
-    properties = {name: value.fget for name, value in vars(kind).items() if isinstance(value, property)}
-    methods = {name: None for name, value in vars(kind).items() if callable(value)}
+    defined = dict(inspect.getmembers(kind))
+    properties = {name: value.fget for name, value in defined.items() if isinstance(value, property)}
+    methods = {name: None for name, value in defined.items() if callable(value)}
     members = (
         methods | get_type_hints(kind) | {name: get_type_hints(getter)["return"] for name, getter in properties.items()}
     )

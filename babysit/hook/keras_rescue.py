@@ -78,7 +78,7 @@ def _is_sure_to_spoil(update: Any, optimizer: Any, gradient: Any, variable: Any)
 def _made(result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     current = training.current()
     current.forget_freed()
-    current.models.optimizer_made(_views.setdefault(args[0], _AsTorch()), current.steps)
+    current.models.optimizer_made(_views.setdefault(args[0], _AsTorch()), current.steps, after_rate_search=False)
 
 
 def _apply(original: Any, optimizer: Any, grads: Any, trainable_variables: Any) -> Any:
@@ -96,9 +96,7 @@ def _apply(original: Any, optimizer: Any, grads: Any, trainable_variables: Any) 
 def _before(view: _AsTorch, optimizer: Any, variables: Any) -> None:
     if len(variables) != len(view.param_groups[0]["params"]):
         view.param_groups[0]["params"] = [variable.value for variable in variables]
-        if not view.state:  # only its first update shows what it trains
-            view.param_groups[0]["config"] = _settings_of(optimizer)
-            training.current().models.number(view, after_rate_search=training.current().is_searching_rate())
+        view.param_groups[0].setdefault("config", _settings_of(optimizer))
         # The rate and the count of steps are the schedule's, and go on.
         own = (optimizer._learning_rate, optimizer._iterations)
         moments = (variable for variable in optimizer.variables if not any(variable is other for other in own))

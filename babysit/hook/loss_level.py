@@ -19,6 +19,7 @@ class LossLevel:
 
     def forget(self) -> None:
         self.level = 0.0
+        self.reached = 0.0  # the level at the last reading that was not above it
         self.high = False
         self.sudden = False  # it became high in one leap, as after an outlier in the data
         self.was_high = False  # before the present step, whose batch may be a bad one
@@ -39,6 +40,7 @@ class LossLevel:
             self.sudden = len(self._recent) == _RECENT and size > _SUDDEN * self.level and self.is_calm()
         self.high = high
         self._recent.append(size)
+        self.reached = self.level if size <= self.level else self.reached
         self.level += (min(size, 2 * self.level + 0.1) - self.level) * _FOLLOWING
 
     @property
@@ -54,7 +56,10 @@ class LossLevel:
     @property
     def most_usual(self) -> float:
         """The highest that passes for noise."""
-        return max(_CALM * self.level, (self._start or 0) / 10)
+        return self.most_usual_at(self.level)
+
+    def most_usual_at(self, level: float) -> float:
+        return max(_CALM * level, (self._start or 0) / 10)
 
     def is_calm(self) -> bool:
         return not self._recent or max(self._recent[-1], self.recent) <= self.most_usual
@@ -64,6 +69,6 @@ class LossLevel:
         return self.recent > _FAR_ABOVE_START * max(level, self._start or 0, 1)
 
     def go_back_to(self, level: float) -> None:
-        self.level = level or self._start or 0
+        self.level = self.reached = level or self._start or 0
         self.high = self.was_high = self.sudden = False
         self._recent.clear()

@@ -9,14 +9,15 @@ from typing import Any, Iterator
 from .script_loop import Place, calls, is_own, names, outline, with_callees
 
 FOLDS = "folds"  # another model of the same kind, on other data or from another seed
-STAGES = "stages"  # the same model, further on
+EPOCHS = "epochs"  # the same model, further on
+ROUNDS = "rounds"  # the same, unless the script resets it
 COUNT = "count"  # a bare counter, which may stand for anything
 SETTINGS = "settings"
 
 _FOLD = re.compile(r"(?i)fold(?!er)")
 _PART_OF_DATA = re.compile(_FOLD.pattern + r"|split|seed|(?<![a-z])cv(?![a-z])")
 _REPEAT = re.compile(r"(?i)(?<![a-z])(run|repeat|repetition|member|ensemble|model|bag|bootstrap)s?(?![a-z])")
-_STAGE = re.compile(r"(?i)epoch|(?<![a-z])rounds?(?![a-z])")
+_EPOCH, _ROUND = re.compile(r"(?i)epoch"), re.compile(r"(?i)(?<![a-z])rounds?(?![a-z])")
 _DRAW = re.compile(r"(log)?uniform$|choices?$|sample|suggest|ask$")
 _WRAPPERS = ("enumerate", "tqdm", "track", "list", "sorted", "reversed")
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -30,11 +31,26 @@ def kinds_of_loops(made_at: list[Place], running: list[Place]) -> list[str]:
         for node in reversed([node for node in outline(file) if _spans(node, line)]):
             if isinstance(node, ast.FunctionDef):
                 functions.add(node.name)
-            elif isinstance(node, (ast.For, ast.While)) and node.lineno < line:
+            elif _is_loop_around(node, line):
                 kinds.append(_kind(node, with_callees(node, file)))
             elif isinstance(node, _COMPREHENSIONS) and (file, line) in running and _calls_in_turn(node, functions):
                 kinds += [_kind(part, with_callees(node, file)) for part in reversed(node.generators)]
     return kinds
+
+
+def kinds_of_running_loops(places: list[Place], running: list[Place]) -> list[str]:
+    """What those of the loops around some earlier frames go over that have yet to end."""
+    return [
+        _kind(loop, with_callees(loop, file))
+        for file, line in filter(is_own, places)
+        for loop in outline(file)
+        if _is_loop_around(loop, line)
+        if any(other == file and _spans(loop, at) for other, at in running)
+    ]
+
+
+def _is_loop_around(node: ast.AST, line: int) -> bool:
+    return isinstance(node, (ast.For, ast.While)) and node.lineno < line and _spans(node, line)
 
 
 def _spans(node: Any, line: int) -> bool:
@@ -47,9 +63,10 @@ def _calls_in_turn(comprehension: ast.AST, functions: set[str]) -> bool:
     return not (is_put_off or functions.isdisjoint(calls(comprehension)))
 
 
-def _kind(loop: ast.For | ast.While | ast.comprehension, body: ast.AST) -> str:
+def _kind(loop: Any, body: ast.AST) -> str:
+    """Of a `for`, a `while` or a comprehension's part."""
     if isinstance(loop, ast.While):
-        return FOLDS if _says(_PART_OF_DATA, loop.test) else STAGES if _says(_STAGE, loop.test) else SETTINGS
+        return FOLDS if _says(_PART_OF_DATA, loop.test) else _stage(loop.test) or SETTINGS
     target, over, alone = loop.target, loop.iter, []
     while isinstance(over, ast.Call) and over.args and calls(over)[0] in _WRAPPERS:
         if calls(over)[0] == "enumerate" and isinstance(target, ast.Tuple) and target.elts[1:]:
@@ -66,9 +83,12 @@ def _kind(loop: ast.For | ast.While | ast.comprehension, body: ast.AST) -> str:
     counters = set(names(loop.target))
     if called not in ("range", "trange") or _picks_settings(body, counters):
         return SETTINGS
-    if _says(_STAGE, target, over):
-        return STAGES
-    return FOLDS if _says(_REPEAT, target, over) or _calls_it_a_fold(body, counters) else COUNT
+    repeats = _says(_REPEAT, target, over) or _calls_it_a_fold(body, counters)
+    return _stage(target, over) or (FOLDS if repeats else COUNT)
+
+
+def _stage(*trees: ast.AST) -> str | None:
+    return EPOCHS if _says(_EPOCH, *trees) else ROUNDS if _says(_ROUND, *trees) else None
 
 
 def _calls_it_a_fold(body: ast.AST, counters: set[str]) -> bool:

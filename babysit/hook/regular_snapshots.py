@@ -16,7 +16,7 @@ from .trained_state import TrainedState
 
 BLOWN_UP = 10  # times the norm of the weights
 _MOST_UNPROBED = 0.1  # of the steps before the last snapshot
-_FREE_STARTS = 10  # models whose first snapshot is a cost of starting. A job may train thousands of tiny ones
+_FREE_STARTS = 10  # models whose first snapshots are a cost of starting. A job may train thousands of tiny ones
 
 
 class RegularSnapshots:
@@ -38,7 +38,7 @@ class RegularSnapshots:
         """For another model, of which no snapshot is recent."""
         self._first_norm, self.trusts_loss = None, False
         if is_new and self._starts + 1 < _FREE_STARTS:
-            self._start, self._starts = done, self._starts + 1
+            self._start, self._starts, self._pace = done, self._starts + 1, SnapshotPace(done)
         self.optimizer_met(done)
 
     def optimizer_met(self, done: int) -> None:
@@ -53,7 +53,8 @@ class RegularSnapshots:
         if self.trusts_loss:
             # An unprobed bad gradient costs the steps since the last snapshot, which must be few beside those before.
             # On the host a copy takes about one step, which is less than probing them all would.
-            self.due = min(self.due, int(self._store.kept[-1].step * (1 + _MOST_UNPROBED)))
+            own_steps = max(self._store.kept[-1].step - self._start, 0)
+            self.due = min(self.due, self._store.kept[-1].step + int(own_steps * _MOST_UNPROBED))
 
     def must_plan_memory(self, done: int) -> bool:
         return bool(self._plan_memory_at and done >= self._plan_memory_at and self._store.kept)

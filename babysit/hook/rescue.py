@@ -57,6 +57,7 @@ class Rescuer:
         self.loss.forget()
         self._probe.device.forget()
         self._state.forget()
+        self._snapshots.pass_on(None)
         self._went_back_to = None
         if is_new and self._on_for_next_model:
             self._on, self.history.facts["no_rescue"] = True, None
@@ -66,11 +67,12 @@ class Rescuer:
 
     def optimizer_freed(self, key: int) -> None:
         self._state.active.discard(key)
-        self._snapshots.forget(key)
+        self._snapshots.forget(key, keep_weights=self.has_snapshot and self._training.models.is_for_one_epoch(key))
 
     def script_loaded(self, tensors: Iterable[Any]) -> None:
         """What the script loads wins: nothing from before is put back over it, and the rate is its own again."""
-        if self._state.optimizers and not set(map(id, tensors)).isdisjoint(map(id, self._state.parameters)):
+        loaded = set(map(id, tensors)) if self._state.optimizers or self.has_snapshot else set()
+        if not loaded.isdisjoint(map(id, self._state.parameters)) or self._snapshots.outlive_optimizer_of(loaded):
             self._training.end_routine()
             self._snapshots.kept, self.regular.due, self._spoilt_on_purpose = [], 0, False
             self._suspect, self._just_before = bool(self._held), None  # a step hook may load
@@ -151,12 +153,15 @@ class Rescuer:
 
     def _meet(self, optimizer: Any, done: int) -> None:
         if self._state.meet(optimizer):
-            if not self._snapshots.kept:  # a new model
+            goes_on = done > 0 and self._training.models.is_for_next_epoch(optimizer)
+            self._snapshots.pass_on(optimizer if goes_on else None)
+            if not (self._snapshots.kept or goes_on):  # a new model
                 if done:
                     self.loss.forget()
                 self._state.check = WeightCheck()
                 self.history.new_model()
-            self.history.new_stage()
+            if not goes_on:
+                self.history.new_stage()
             self.regular.optimizer_met(done)
 
     def _prepare(self, optimizer: Any, in_closure: bool) -> None:
@@ -242,6 +247,7 @@ class Rescuer:
             return self._give_up("the memory of its snapshot had been taken back")
         if exact:
             exact.put_counts_back(optimizer)
+        reached = self.loss.reached
         self._finish_going_back(target, kept, exact=exact is not None)
         if target.block:  # more trouble may follow, and the run is no longer one that must not be slowed
             self._snapshots.hurry()
@@ -251,6 +257,7 @@ class Rescuer:
         averages = self._state.mend_averages() if not exact or self._script_looks_first else (0, 0)
         history.add(target, step, cause, lower, names, seconds=time.monotonic() - began)
         history.note_averages(*averages)
+        history.note_loss_reached(reached)
         return True
 
     def _choose(self, kept: list[WeightSnapshot], step: int, relapsed: bool) -> tuple[WeightSnapshot | None, bool, str]:

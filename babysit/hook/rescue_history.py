@@ -89,11 +89,12 @@ class RescueHistory:
             "optimizer_reset": target.lacks_state,
             "parameters": names[:_MOST_NAMES],
             "loss_before": record.number(level),
-            "usual_loss": record.number(self._tally.level.most_usual),
             "lead_up": self._tally.losses.lead_up() if len(self.rescues) < _MOST_LEAD_UPS else [],
         }
         if last and cause == last["cause"] == "batch" and target.step <= last["step"] and not last.get("steps_after"):
             last.update(step=step, time=rescue["time"])
+            if target.step < last["back_to_step"]:
+                last.update(back_to_step=target.step, back_to_time=target.time, optimizer_reset=target.lacks_state)
         else:
             self.rescues.append(rescue)
         self.count, self._last_step, self._same_stage = self.count + 1, step, True
@@ -113,6 +114,17 @@ class RescueHistory:
         """For the last rescue."""
         last = self.rescues[-1]
         last.update(averages_reset=last.get("averages_reset", 0) + mended, left_spoilt=left_spoilt)
+
+    def note_loss_reached(self, level: float) -> None:
+        """The last rescue has to get back there, however old its snapshot was, and to where the one before had to."""
+        last = self.rescues[-1]
+        unmet = [
+            before["loss_reached"]
+            for before in self.rescues[-2:]
+            if before.get("loss_reached") and not before.get("model_ended") and not _got_back(before)
+        ]
+        last["loss_reached"] = min([level or last["loss_before"], *unmet])
+        last["usual_loss"] = self._tally.level.most_usual_at(last["loss_reached"])
 
     def new_stage(self) -> None:
         """Another optimizer may be for another loss, which says nothing of the last rescue."""
@@ -146,3 +158,7 @@ class RescueHistory:
 
     def new_model(self) -> None:
         self.lr_scale, self.has_gone_back = self._inherited, False
+
+
+def _got_back(rescue: dict[str, Any]) -> bool:
+    return bool(rescue["cause"] == "batch" or rescue.get("loss_after", float("inf")) <= rescue["usual_loss"])

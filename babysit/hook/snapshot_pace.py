@@ -13,9 +13,10 @@ _SPARE_S = 0.03  # that snapshots may take beyond their share, which covers the 
 class SnapshotPace:
     """In each method, `done` is the steps so far, and `share` that of the time."""
 
-    def __init__(self) -> None:
+    def __init__(self, done: int = 0) -> None:
         self._began = self._paced_at = time.monotonic()
-        self._paced_step, self._spent_s = 0, 0.0
+        self._first_step = self._paced_step = done
+        self._spent_s = 0.0
 
     def can_afford_one(self, share: float) -> bool:
         return self._credit_s(share) > -_SPARE_S
@@ -30,7 +31,7 @@ class SnapshotPace:
             return FEWEST_STEPS if self._credit_s(share) > _SPARE_S / 2 else _STEPS_TO_SECOND
         owed_s = max(cost_s - self._credit_s(share), 0)
         needed = min(owed_s, 2 * cost_s) / share / max(step_s / steps, 1e-6)
-        return int(min(max(needed, FEWEST_STEPS, min(done // 16, 50)), MOST_STEPS))
+        return int(min(max(needed, FEWEST_STEPS, min((done - self._first_step) // 16, 50)), MOST_STEPS))
 
     def steps_to_renewal(self, cost_s: float, done: int, share: float) -> int:
         """While new memory is being got ready, the newest is written over. That has half a share of its own."""

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import threading
+from typing import Any
 
 from . import agreement, free_memory
 from .block import Block
 from .next_block import NextBlock
-from .snapshots import CannotCopy, WeightSnapshot
+from .snapshots import CannotCopy, WeightSnapshot, trained_by
 from .spare_memory import PrivateBlock, SpareMemory
 
 _SMALL_BYTES = 64 << 20  # that copies may take together before their number is held to the least
@@ -38,10 +39,23 @@ class SnapshotStore:
     def clear(self) -> None:
         self.kept, self._next, self._for_one_step = [], None, None
 
-    def forget(self, optimizer_id: int) -> None:
-        """Drops the snapshots that are of no other optimizer."""
+    def forget(self, optimizer_id: int, *, keep_weights: bool) -> None:
+        """Drops the snapshots that are of no other optimizer, unless their weights are to be passed on."""
         for snapshot in self.kept:
-            snapshot.keys.discard(optimizer_id)
+            snapshot.forget(optimizer_id)
+        if not keep_weights:
+            self.pass_on(None)
+
+    def outlive_optimizer_of(self, parameter_ids: set[int]) -> bool:
+        """Whether any is kept for the next epoch's optimizer of these."""
+        return any(not snapshot.keys and any(map(snapshot.holds, parameter_ids)) for snapshot in self.kept)
+
+    def pass_on(self, optimizer: Any) -> None:
+        """Lets this one, if any, go back to the weights that earlier ones trained. Drops what is then of none."""
+        trained = [id(parameter) for parameter in trained_by([optimizer])] if optimizer is not None else []
+        for snapshot in self.kept:
+            if trained and all(map(snapshot.holds, trained)):
+                snapshot.keys.add(id(optimizer))
         self.kept = [snapshot for snapshot in self.kept if snapshot.keys]
         if not self.kept:
             self._next = None

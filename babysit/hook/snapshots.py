@@ -47,6 +47,14 @@ class WeightSnapshot:
     def has_state(self) -> bool:
         return any(self._values.values())
 
+    def holds(self, parameter_id: int) -> bool:
+        return parameter_id in self._tensors
+
+    def forget(self, optimizer_id: int) -> None:
+        """A later optimizer may get the same id, and must not get this one's state."""
+        self.keys.discard(optimizer_id)
+        self._values = {key: values for key, values in self._values.items() if key[0] != optimizer_id}
+
     def leave_state_out(self) -> None:
         """Before it is filled. Its optimizers will then start afresh, as at the first step."""
         owners = self._values.keys()

@@ -99,6 +99,8 @@ class WeightCheck:
         # Half precision overflows in the norm long before it does in the weights.
         states = {key: _state(size, held[key]) for key, size in sizes.items()}
         worse = [key for key, state in states.items() if state > self._first.setdefault(key, state)]
+        if all(map(math.isnan, sizes.values())):  # they came to this optimizer so
+            worse = list(sizes)
         norm = math.hypot(*(size if math.isfinite(size) else 1e38 * (key in worse) for key, size in sizes.items()))
         return [key for key in worse if loss_is_bad or math.isnan(sizes[key])], norm
 

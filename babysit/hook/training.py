@@ -116,7 +116,8 @@ class Training:
         self.forget_freed()
         if id(optimizer) != routine.optimizer:
             self.end_routine()
-            if self.models.is_other_model(optimizer) and not is_capturing():
+            is_other = self.models.is_other_model(optimizer, self.steps, after_rate_search=self.is_searching_rate())
+            if is_other and not is_capturing():
                 self._turn_to(optimizer)
         self.rescuer.before_step(optimizer, has_gradients, in_closure)
 
@@ -152,8 +153,7 @@ class Training:
         self.end_routine()
         if self._owes_last_look and (self._active or self._looked_at):
             self._look(self._parameters(None), gradients=False, suspect=True)
-        self.models.optimizer_made(optimizer, self.steps)
-        self.models.number(optimizer, after_rate_search=self.is_searching_rate())
+        self.models.optimizer_made(optimizer, self.steps, after_rate_search=self.is_searching_rate())
         self._optimizers[id(optimizer)] = optimizer
         self.changed()
 
@@ -304,6 +304,8 @@ class Training:
         """Notes that the script has loaded weights."""
         self.resume.model_filled(module, state, missing)
         self.rescuer.script_loaded(module.parameters())
+        if not self.steps:
+            self.models.trials.note_early_load(module.parameters())
         if self._weights.bad:  # the script may be putting things right by itself
             self._put_right(self._parameters(None) or list(module.parameters()))
             self.changed()

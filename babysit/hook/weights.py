@@ -49,7 +49,8 @@ class Weights:
         }
         bad = [key for key, norm in of_weights.items() if not math.isfinite(norm) and not self._never_finite[key]]
         bad = [key for key in bad if loss_is_bad or math.isnan(of_weights[key])]
-        if loss_is_bad and not bad and sum(map(math.isnan, of_weights.values())) * 2 >= len(keys):
+        nans = sum(map(math.isnan, of_weights.values()))
+        if not bad and (nans == len(keys) or ((loss_is_bad or self.bad) and nans * 2 >= len(keys))):
             bad = [key for key, norm in of_weights.items() if math.isnan(norm)]  # bad from the first step on
         facts = {**self.facts, "weights_finite": not bad, "weights_seen_at": at, **self._spell(bad, step, at)}
         if not bad:

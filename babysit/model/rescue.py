@@ -32,9 +32,10 @@ class Rescue:
     overruled: bool = False  # the script has since loaded weights of its own
     lead_up: tuple[tuple[int, float], ...] = added_later(())  # the last steps before it, each with its loss
     optimizer_reset: bool = added_later(False)  # the snapshot had only weights and buffers
-    usual_loss: float | None = added_later(None)  # the highest that passed for noise, where it went back to
+    usual_loss: float | None = added_later(None)  # the highest that passed for noise, before the trouble
     averages_reset: int = added_later(0)  # copies of the model that had followed it, and were given its weights
     left_spoilt: int = added_later(0)  # other lists or dicts of tensors in its shapes
+    loss_reached: float | None = added_later(None)  # before the trouble, which may be long after the snapshot
     model: int = added_later(1)  # of those that the process trained in turn
     model_began: int = added_later(0)  # the steps before that one's first
     model_ended: bool = added_later(False)  # the process went on to the next, with no further rescue between
@@ -49,7 +50,16 @@ class Rescue:
 
         A script that goes back by itself a moment later has dealt with it.
         """
-        return not self.overruled and (self.cause != "batch" or self.number <= _LISTED_BATCHES)
+        return not self.was_needless and (self.cause != "batch" or self.number <= _LISTED_BATCHES)
+
+    @property
+    def was_needless(self) -> bool:
+        """The script loaded other weights before it had trained on for long."""
+        return self.overruled and not self.held
+
+    @property
+    def loss_to_reach(self) -> float:
+        return self.loss_reached or self.loss_before
 
     def setback(self, steps_before: int) -> Setback:
         """What it cost, in steps counted from the start of the whole run."""

@@ -45,8 +45,7 @@ def record_rescues(case: Case) -> None:
     for rescue in hook.rescues:
         action_id = f"{Path(handle.receipt).name}-{hook.pid}-{rescue.number}"
         known = case.action(action_id)
-        unsettled = ("pending", "verified") if _was_undone(case.run, rescue) else ("pending",)
-        if known.outcome not in unsettled if known else not rescue.is_listed:
+        if _is_settled(known, case.run, rescue) if known else not rescue.is_listed:
             continue
         action = _action(case.run, rescue, action_id)
         if known is None:
@@ -55,6 +54,13 @@ def record_rescues(case: Case) -> None:
         if action.outcome != "pending":
             incidents.record_action(case, action, [])
         case.update(actions=case.with_action(action))
+
+
+def _is_settled(known: Action, run: Run, rescue: Rescue) -> bool:
+    """A loss may come back late, and a verified rescue be undone."""
+    if known.outcome == "unverified":
+        return _outcome(run, rescue)[0] != "verified"
+    return not _was_undone(run, rescue) if known.outcome == "verified" else known.outcome != "pending"
 
 
 def _action(run: Run, rescue: Rescue, action_id: str) -> Action:
@@ -95,7 +101,7 @@ def _outcome(run: Run, rescue: Rescue) -> tuple[Outcome, str]:
     if rescue.held and latest and run.job.live and not (rescue.has_had_time or rescue.overruled):
         return "pending", "waiting for the loss to come back down"
     if rescue.held:
-        after, before = format_number(rescue.loss_after or 0), format_number(rescue.loss_before)
+        after, before = format_number(rescue.loss_after or 0), format_number(rescue.loss_to_reach)
         return "unverified", f"the weights are finite, but the loss is {after} where it had been {before}"
     if rescue.overruled:
         return "unverified", "the script then loaded weights of its own"
@@ -110,7 +116,7 @@ def _outcome(run: Run, rescue: Rescue) -> tuple[Outcome, str]:
 def _finding(run: Run, rescue: Rescue) -> Finding:
     message = _SYMPTOMS[rescue.cause].format(
         step=rescue.last_step(run.hook.steps_before),
-        loss=format_number(rescue.loss_before),
+        loss=format_number(rescue.loss_to_reach),
         where=f", in {', '.join(rescue.parameters)}" if rescue.parameters else "",
     )
     advice = (

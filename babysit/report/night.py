@@ -10,7 +10,7 @@ from babysit.model.checkpoint import USABLE
 from babysit.model.plan import IN_PLACE, Action, Setback, seconds_lost, steps_lost
 from babysit.model.report import RunReport
 from babysit.model.snapshot import Run
-from babysit.model.units import format_duration
+from babysit.model.units import format_duration, format_number
 from babysit.report.phrases import clip, counted, describe_changes, one_line
 
 _MOST_KINDS = 4
@@ -31,7 +31,7 @@ def sum_up(entry: RunReport) -> list[str]:
     kinds: dict[str | None, list[Action]] = {}
     for action in incidents:
         kinds.setdefault(action.rule, []).append(action)
-    unlisted = [rescue for rescue in run.hook.rescues if not (rescue.is_listed or rescue.overruled)]
+    unlisted = [rescue for rescue in run.hook.rescues if not (rescue.is_listed or rescue.was_needless)]
     setbacks = [action.setback for action in incidents if action.setback]
     setbacks += [rescue.setback(run.hook.steps_before) for rescue in unlisted]
     lines = [f"{counted(sum(map(_times, kinds.values())) + len(unlisted), 'incident')} in {run.name}:"]
@@ -39,7 +39,7 @@ def sum_up(entry: RunReport) -> list[str]:
     if earlier := list(kinds)[:-_MOST_KINDS]:
         lines.insert(1, f"earlier: {', '.join(map(str, earlier))}")
     lines += [f"later bad batches, dropped in place: {len(unlisted)}"] if unlisted else []
-    lines += [_changed(run, incidents)]
+    lines += [_changed(run)]
     lines += [f"lost to repairs: {describe_loss(setbacks, seconds_lost(setbacks))}"] if setbacks else []
     if overwritten := dict.fromkeys(path for action in entry.history for path in action.overwritten):
         lines += [f"overwritten after a restart, with copies kept: {', '.join(overwritten)}"]
@@ -58,11 +58,11 @@ def describe_loss(setbacks: Sequence[Setback], seconds: float) -> str:
     return f"{'at least ' * (len(steps) < len(setbacks))}{counted(steps_lost(setbacks), 'step')} and {duration}"
 
 
-def _changed(run: Run, incidents: list[Action]) -> str:
+def _changed(run: Run) -> str:
     """A rate that a rescue lowered holds only for that model, or until the script loads weights."""
-    passing = [action.changes for action in incidents if action.playbook == IN_PLACE and action.changes]
-    if passing and not run.changes:
-        return f"changed for a part of the run: {describe_changes(passing[-1])}"
+    lowest = min((rescue.lr_scale for rescue in run.hook.rescues if rescue.is_listed), default=1)
+    if lowest < 1 and not run.changes:
+        return f"changed for a part of the run: lr, down to {format_number(lowest)} times the script's"
     return f"changed: {describe_changes(run.changes) or 'no setting'}"
 
 

@@ -52,7 +52,7 @@ let:
   timed_out: run | without_progress(lasted, now) > params.confirm_after and not weights.saved_since
 when: (run.hook.weights_finite is false or gave_up or (printed or hidden) and not run.hook.is_rescued) and not run.in_sweep
 soften: >
-  run.hook.searching_rate and not timed_out if weights.finite is false
+  (run.hook.searching_rate or run.hook.left_as_trial and run.job.live) and not timed_out if weights.finite is false
   else not gave_up and (doubtful or weights.finite and not timed_out and (run.job.exit_code or 0) <= 0)
 grade: >
   weights.grade if weights.finite is false and not (run.hook.searching_rate or run.trains_several)
@@ -65,7 +65,7 @@ evidence:
   - gave_up
 message: >
   {% if printed %}The training loss is {{ run.loss.last | number }}
-  {{- ", and has been from the start" if from_the_start and run.loss.values | length > 1 else "" }}.
+  {{- ", and has been from the start" if from_the_start and run.loss.values | length > 1 and run.hook.models == 1 else "" }}.
   {% elif hidden %}The training loss has read 0 for {{ run.loss.values | trailing(0) }} readings, which is how {{ "Transformers prints" if run is using("transformers") else "some trainers print" }} nan
   {{- "; nothing else in the log confirms it" if hidden == "suspected" else "" }}.
   {% elif not gave_up %}Training has gone non-finite.
@@ -75,11 +75,15 @@ message: >
   {{- ", first in " ~ run.hook.bad_parameters[:3] | join(", ") if run.hook.bad_parameters else "" }}
   {{- " and %d more" % (run.hook.bad_count - 3) if run.hook.bad_parameters and run.hook.bad_count > 3 else "" }}.
   {{ "The rate was being searched for, so this may be meant." if run.hook.searching_rate else "" }}
+  {{ "It was left alone, as it may be a sweep's trial." if run.hook.left_as_trial else "" }}
   {% elif weights.finite and not gave_up %}The weights are finite, so the script may be skipping those steps.{% endif %}
 advice: >
   {% set lr = run | rate_when_bad %}
   {% set may_be_fp16 = run.command | join(" ") is not matching("bf16|bfloat16") %}
-  {% if run.loss and not run.loss.values | finite | select | list %}It never had a finite loss, so check the inputs and labels for NaN,
+  {% if run.hook.models > 1 %}It is model {{ run.hook.models }} of those that the job trains in turn
+  {{- ", and NaN also ended number " ~ run.hook.bad_models | map(attribute="number") | join(", ") if run.hook.bad_models else "" }}.
+  If it is a trial of other settings, that is its result. Else it needs a lower learning rate.
+  {% elif run.loss and not run.loss.values | finite | select | list %}It never had a finite loss, so check the inputs and labels for NaN,
   and try {{ "bf16 in place of fp16 or " if may_be_fp16 }}a much lower learning rate.
   {% elif not run | has_trained %}No step was seen, so check the inputs, the labels and the loaded weights for NaN.
   {% elif run.command and not run.recipe.resume %}It needs a lower learning rate, or bf16 in place of fp16: {{ run.how_to_lower_rate }}.
@@ -107,6 +111,10 @@ tests:
   - name: the last model of a sweep
     run: {job: {state: gone, exit_code: 0}, hook: {passes: 9, weights_finite: false, went_bad_step: 7, models: 3}}
     severity: warning
+  - name: a first trial, while the job goes on
+    run: {job: {state: alive}, hook: {passes: 9, weights_finite: false, went_bad_step: 7, left_as_trial: true}}
+    severity: warning
+    says: left alone
   - name: only the log says so, of a job that exited 0
     log: "step 1 loss 0.5\nstep 2 loss nan\nstep 3 loss nan"
     run: {job: {state: gone, exit_code: 0}}

@@ -11,12 +11,13 @@ let:
 when: "true"
 grade: witnessed
 message: >
-  Of models with different optimizer settings, these ended with NaN or inf weights and were left alone:
-  {{ run.hook.bad_models | map(attribute="number") | join(", ") }}{{ " and %d more" % more if more > 0 else "" }}.
+  The job tries several optimizer settings. Ended with NaN or inf weights, and left alone:
+  {% for model in run.hook.bad_models %}model {{ model.number }}{{ ", " if not loop.last else "" }}{% endfor %}
+  {{- ", %d more" % more if more > 0 else "" }}{{ ", and the latest" if run.hook.weights_finite is false else "" }}.
 tests:
   - name: a grid of rates
     run: {hook: {passes: 300, models: 3, settings_vary: true, bad_models: [{number: 2, step: 40}], bad_model_count: 1}}
-    says: "alone: 2."
+    says: "alone: model 2."
   - name: folds
     run: {hook: {passes: 300, models: 3, bad_models: [{number: 2, step: 40}], bad_model_count: 1}}
     fires: false

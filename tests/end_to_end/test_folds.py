@@ -42,7 +42,7 @@ def test_a_middle_fold_is_rescued_and_its_lower_rate_is_told(workspace):
     done = workspace.babysit("run", "--", "python", "train.py")
     said = done.stdout + done.stderr
     assert (done.returncode, finite(workspace)) == (0, [True] * 3), said
-    assert "rescued in place, verified" in said and "changed for a part of the run: lr 2 -> 0.6" in said
+    assert "rescued in place, verified" in said and "changed for a part of the run: lr, down to 0.3 times" in said
     assert "of model 2" in workspace.read("issues/loss-nan-in-train.md")
 
 

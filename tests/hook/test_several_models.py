@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from babysit.hook.model_loops import COUNT, FOLDS, SETTINGS, STAGES, kinds_of_loops
+from babysit.hook.model_loops import COUNT, EPOCHS, FOLDS, SETTINGS, kinds_of_loops
 from tests.hook import test_rescue
 
 
@@ -20,7 +20,7 @@ def test_a_fold_is_rescued_and_the_others_are_as_they_would_be(tmp_path):
     blown_up = {"folds": [2], "first_fold": [1], "last_fold": [3], "every_fold": [1, 2, 3]}
     blown_up |= {"folds_in_a_comprehension": [2], "folds_that_are_kept": [2], "counted_folds": [2]}
     blown_up |= {"one_model_that_is_reset": [2], "many_folds_that_blow_up": list(range(1, 8))}
-    blown_up |= {"rescued_teacher_then_student": [1], "probes_between_epochs": [1]}
+    blown_up |= {"rescued_teacher_then_student": [1], "probes_between_epochs": [1], "folds_made_beforehand": [2]}
     jobs, log = run_all(tmp_path, "healthy", "teacher_then_student", "fold_that_stops_at_nan", "ddp_folds", *blown_up)
     (healthy,) = jobs["healthy"].each
     for name, numbers in blown_up.items():
@@ -44,14 +44,31 @@ def test_a_fold_is_rescued_and_the_others_are_as_they_would_be(tmp_path):
 def test_a_trial_is_left_alone_and_recorded(tmp_path):
     seen = {"rates": [1, 2], "folds_of_each_rate": [1, 2], "rates_from_seeds": [2]}
     unseen = {"unseen_setting": [2], "unseen_setting_by_index": [2], "trials_spelt_out": [2]}
-    unseen |= {"trials_by_a_library": [2]}
-    jobs, _ = run_all(tmp_path, *seen, *unseen, "bad_batch_after_a_trial_that_is_kept", "without_batch_50")
+    unseen |= {"trials_by_a_library": [2], "trials_made_beforehand": [2], "wider_trial_from_the_same_lines": [2]}
+    jobs, _ = run_all(tmp_path, *seen, *unseen, "bad_batch_after_a_trial_that_is_kept", "without_batch_50", "reloaded")
     for name, numbers in (seen | unseen).items():
         hook = jobs[name].hook
         assert bad(jobs[name]) == [model.number for model in hook.bad_models] == numbers, name
         assert all(0 < model.step <= 200 for model in hook.bad_models), name
         assert (hook.rescues, hook.settings_vary, hook.weights_finite) == ((), name in seen, True), name
     assert jobs["bad_batch_after_a_trial_that_is_kept"].each[1:] == jobs["without_batch_50"].each
+    assert (bad(jobs["reloaded"]), jobs["reloaded"].hook.rescues) == ([1, 2], ())
+
+
+def test_one_model_with_several_optimizers_is_one_model(tmp_path):
+    jobs, _ = run_all(tmp_path, "optimizer_for_each_epoch", "actor_and_critic", "nan_from_an_earlier_model")
+    for job in (jobs["optimizer_for_each_epoch"], jobs["actor_and_critic"]):
+        assert (job.hook.models, job.hook.lr_scale < 1, job.hook.rescues[-1].held) == (1, True, True)
+        assert all(truth["loss"] < 0.01 for truth in job.each) and len(job.hook.rescues) <= 2
+    hook = jobs["nan_from_an_earlier_model"].hook
+    assert (hook.weights_finite, hook.rescues, hook.bad_model_count) == (False, (), 2)
+
+
+def test_a_rescue_has_to_get_back_to_the_loss_that_was_reached_after_its_snapshot(tmp_path):
+    jobs, _ = run_all(tmp_path, "stuck_after_an_old_snapshot")
+    (rescue,) = jobs["stuck_after_an_old_snapshot"].hook.rescues
+    assert (rescue.back_to_step, rescue.held, rescue.loss_is_usual) == (0, True, False)
+    assert rescue.loss_reached < rescue.loss_before / 100
 
 
 def test_with_rescues_off_each_bad_fold_is_recorded(tmp_path):
@@ -72,7 +89,7 @@ def test_with_rescues_off_each_bad_fold_is_recorded(tmp_path):
         ("for s in SEEDS:\n    train()", [FOLDS]),
         ("for run in range(args.runs):\n    train()", [FOLDS]),
         ("while fold < 5:\n    train()", [FOLDS]),
-        ("for epoch in range(5):\n    train()", [STAGES]),
+        ("for epoch in range(5):\n    train()", [EPOCHS]),
         ("for k in range(5):\n    scores[k] = train(folds[k])", [FOLDS]),
         ("for k in range(5):\n    print(f'Fold {k + 1}'); train()", [FOLDS]),
         ("for k in range(5):\n    scores[k] = train(seed=k)", [COUNT]),

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import torch
 from rescues import DDP, Job, main
+from simulated_gpu import hook
 from torch import nn
 
 
@@ -86,8 +87,73 @@ def wider(model):
 
 
 def teacher_then_student():
-    teacher = fit(new(wrap=wider), blows_up=False)
-    return of([teacher.truth(), trained(True)])
+    teacher, student = fit(new(wrap=wider), blows_up=False), new()
+    student.optimizer = torch.optim.SGD(student.model.parameters(), lr=0.05)
+    return of([teacher.truth(), fit(student, blows_up=True).truth()])
+
+
+def folds_made_beforehand():
+    jobs = [new() for _ in range(3)]
+    return of([fit(jobs[fold], blows_up=fold == 1).truth() for fold in range(3)])
+
+
+def trials_made_beforehand():
+    jobs = {new(): blows_up for blows_up in (False, True, False)}
+    return of([fit(job, blows_up=blows_up).truth() for job, blows_up in jobs.items()])
+
+
+def wider_trial_from_the_same_lines():
+    first = trained(False)
+    return of([first, trained(True, wrap=wider), trained(False)])
+
+
+def reloaded():
+    job, truths = new(), []
+    first = new().model.state_dict()
+    for blows_up in (True, True, False):
+        job.model.load_state_dict(first)
+        job.set_rate(0.05)
+        truths.append(fit(job, blows_up=blows_up).truth())
+    return of(truths)
+
+
+def optimizer_for_each_epoch():
+    job = new()
+    for epoch in range(50):
+        del job.optimizer
+        job.optimizer = torch.optim.SGD(job.model.parameters(), lr=0.6 if epoch > 10 else 0.05)
+        job.train(first=epoch * 4 + 1, last=epoch * 4 + 4)
+    return of([job.truth()])
+
+
+def actor_and_critic():
+    actor, critic = new(), new()
+    for first in range(1, 200, 20):
+        critic.set_rate(0.6 if first > 50 else 0.05)
+        actor.train(first=first, last=first + 19)
+        critic.train(first=first, last=first + 19)
+    return of([actor.truth(), critic.truth()])
+
+
+def nan_from_an_earlier_model():
+    """As in federated training, each begins with the weights of those before."""
+    job = new()
+    for rate in (3, 0.05, 0.05):
+        last, job = job, new(rate)
+        job.model.load_state_dict(last.model.state_dict())
+        job.train(last=40)
+    job.model.load_state_dict(last.model.state_dict())
+    return of([job.truth()])
+
+
+def stuck_after_an_old_snapshot():
+    hook("snapshot_pace").SnapshotPace.steps_to_next = lambda *_: 1000
+    job = new().train(last=200)
+    job.set_rate(1000)
+    while math.isfinite(job.step(201)):
+        pass
+    job.set_rate(0)
+    return of([job.train(last=50).truth()])
 
 
 def rescued_teacher_then_student():
