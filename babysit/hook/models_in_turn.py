@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from . import agreement
 from .model_loops import EPOCHS, FOLDS, kinds_of_loops
 from .snapshots import trained_by
 from .trials import Origin, Trials
@@ -69,9 +70,11 @@ class ModelsInTurn:
         return origin is not None and origin.model != self.present
 
     def _begins_a_model(self, origin: Origin, optimizer: Any, steps: int) -> bool:
-        is_late = origin.steps > max(self.began_at, _FEWEST_STEPS) or steps > self.began_at + _FEWEST_STEPS
-        comes_round_again = is_late and origin.role == self._first_role and self._innermost_loop(origin) == [FOLDS]
-        return comes_round_again or (is_late and _is_untrained(optimizer))
+        if origin.steps <= max(self.began_at, _FEWEST_STEPS) and steps <= self.began_at + _FEWEST_STEPS:
+            return False
+        comes_round_again = origin.role == self._first_role and self._innermost_loop(origin) == [FOLDS]
+        # Each model has its own rate, and one rank may have written to its weights more often than another.
+        return bool(agreement.agree(f"model/{steps}", comes_round_again or _is_untrained(optimizer)))
 
     def _innermost_loop(self, origin: Origin) -> list[str]:
         if origin.own not in self._innermost_loops:

@@ -152,8 +152,10 @@ class Rescuer:
                 self._went_back_to.put_back(self._state.in_use, self._state.models)
 
     def _meet(self, optimizer: Any, done: int) -> None:
-        if self._state.meet(optimizer):
-            goes_on = done > 0 and self._training.models.is_for_next_epoch(optimizer)
+        is_new = id(optimizer) not in self._state.optimizers
+        goes_on = is_new and done > 0 and self._training.models.is_for_next_epoch(optimizer)
+        self._state.meet(optimizer, same_models=goes_on)
+        if is_new:
             self._snapshots.pass_on(optimizer if goes_on else None)
             if not (self._snapshots.kept or goes_on):  # a new model
                 if done:
@@ -234,10 +236,11 @@ class Rescuer:
         kept = [snapshot for snapshot in self._snapshots.kept if id(optimizer) in snapshot.keys]
         target, lower, cause = self._choose(kept, step, relapsed)
         topic = f"{history.count}/rescue/{step}/{list(self._state.optimizers).index(id(optimizer))}"
-        at, lower, cause = agreement.agree(topic, (target and target.step, lower, cause))
+        is_trial = (lower or cause == "climb") and self._training.models.may_be_trial(optimizer)
+        at, lower, cause, is_trial = agreement.agree(topic, (target and target.step, lower, cause, is_trial))
         exact = self._just_before if cause == "batch" and at == self._done else None
         target = exact or next((snapshot for snapshot in reversed(kept) if snapshot.step == at), None)
-        if (lower or cause == "climb") and self._training.models.may_be_trial(optimizer):
+        if is_trial:
             return False  # another rate would be another experiment
         if why_not := history.why_not(lower):
             return self._give_up(why_not)

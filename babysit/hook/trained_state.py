@@ -52,13 +52,14 @@ class TrainedState:
         """As `MovingAverages.mend`."""
         return self._averages.mend() if self._averages else (0, 0)
 
-    def meet(self, optimizer: Any) -> bool:
-        """Returns whether it is new."""
+    def meet(self, optimizer: Any, *, same_models: bool = False) -> None:
         self.active.add(id(optimizer))
-        if id(optimizer) in self.optimizers:
-            return False
-        self.optimizers[id(optimizer)], self._models = optimizer, None
-        return True
+        if id(optimizer) not in self.optimizers:
+            self.optimizers[id(optimizer)] = optimizer
+            if not (
+                same_models and self._models and self._models.names.keys() >= set(map(id, trained_by([optimizer])))
+            ):
+                self._models = None
 
     def begin_stretch(self) -> None:
         self.active, self._earlier = set(), self.active

@@ -18,7 +18,7 @@ from babysit.recovery.steps.rescue_in_place import RescueInPlace
 
 _RULE = "loss-nan"
 _SYMPTOMS = {
-    "batch": "One batch made the weights NaN or inf at step {step}{where}. The loss had not been climbing.",
+    "batch": "One batch made the weights NaN or inf at step {step}{where}.",
     "climb": "The loss climbed from about {loss}, and had blown up by step {step}{where}.",
     "repeat": "The weights went NaN or inf again at step {step}{where}.",
 }

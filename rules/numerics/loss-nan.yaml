@@ -80,10 +80,10 @@ message: >
 advice: >
   {% set lr = run | rate_when_bad %}
   {% set may_be_fp16 = run.command | join(" ") is not matching("bf16|bfloat16") %}
-  {% if run.hook.models > 1 %}It is model {{ run.hook.models }} of those that the job trains in turn
-  {{- ", and NaN also ended number " ~ run.hook.bad_models | map(attribute="number") | join(", ") if run.hook.bad_models else "" }}.
-  If it is a trial of other settings, that is its result. Else it needs a lower learning rate.
-  {% elif run.loss and not run.loss.values | finite | select | list %}It never had a finite loss, so check the inputs and labels for NaN,
+  {% if run.hook.models > 1 %}This is model {{ run.hook.models }} of those that the job trains in turn
+  {{- ", and %d before it ended so too" % run.hook.bad_model_count if run.hook.bad_model_count else "" }}.
+  In a trial of other settings, that is its result.{% endif %}
+  {% if run.loss and not run.loss.values | finite | select | list and run.hook.models == 1 %}It never had a finite loss, so check the inputs and labels for NaN,
   and try {{ "bf16 in place of fp16 or " if may_be_fp16 }}a much lower learning rate.
   {% elif not run | has_trained %}No step was seen, so check the inputs, the labels and the loaded weights for NaN.
   {% elif run.command and not run.recipe.resume %}It needs a lower learning rate, or bf16 in place of fp16: {{ run.how_to_lower_rate }}.
