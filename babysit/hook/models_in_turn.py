@@ -7,7 +7,7 @@ from typing import Any
 from . import agreement
 from .model_loops import EPOCHS, FOLDS, kinds_of_loops
 from .snapshots import trained_by
-from .trials import Origin, Trials
+from .trial_check import Origin, TrialCheck
 
 _UNTRAINED_VERSION = 5  # in-place writes to a parameter; initialising and loading it take a few
 _FEWEST_STEPS = 5  # of a model that was trained in earnest
@@ -18,7 +18,7 @@ class ModelsInTurn:
     """In each method, `steps` is the process's so far. It keeps no optimizer alive."""
 
     def __init__(self) -> None:
-        self.trials = Trials()
+        self.trial_check = TrialCheck()
         self.present = self._highest = 1
         self.began_at = 0  # the steps before the present one's first
         self._made, self._made_at = 1, 0  # a model may fail before its first step
@@ -38,7 +38,7 @@ class ModelsInTurn:
             "models": max(self._made, self._highest),
             "bad_models": list(self._ended_bad),
             "bad_model_count": self._ended_bad_count,
-            "settings_vary": self.trials.settings_vary,
+            "settings_vary": self.trial_check.settings_vary,
             "left_as_trial": self._trial == self.present,
         }
 
@@ -52,7 +52,7 @@ class ModelsInTurn:
 
     def is_for_one_epoch(self, key: int) -> bool:
         """Whether the script makes this optimizer anew in each."""
-        return key in self._origins and self._innermost_loop(self._origins[key]) == [EPOCHS]
+        return key in self._origins and self._innermost_loops.get(self._origins[key].own) == [EPOCHS]
 
     def is_for_next_epoch(self, optimizer: Any) -> bool:
         return self.is_for_one_epoch(id(optimizer)) and not _is_untrained(optimizer)
@@ -62,24 +62,21 @@ class ModelsInTurn:
         origin = self._origins.get(id(optimizer))
         if origin is not None and not origin.model:
             origin.model = self.present
+            if origin.own not in self._innermost_loops:  # now, since parsing in a finalizer can break another parse
+                self._innermost_loops[origin.own] = kinds_of_loops(origin.places, origin.places)[:1]
             if not after_rate_search and self._begins_a_model(origin, optimizer, steps):
                 origin.model = self._highest = self._highest + 1
                 self._first_role = None
             self._first_role = self._first_role or origin.role
-            self.trials.note_first_step(origin, optimizer)
+            self.trial_check.note_first_step(origin, optimizer)
         return origin is not None and origin.model != self.present
 
     def _begins_a_model(self, origin: Origin, optimizer: Any, steps: int) -> bool:
         if origin.steps <= max(self.began_at, _FEWEST_STEPS) and steps <= self.began_at + _FEWEST_STEPS:
             return False
-        comes_round_again = origin.role == self._first_role and self._innermost_loop(origin) == [FOLDS]
+        comes_round_again = origin.role == self._first_role and self._innermost_loops[origin.own] == [FOLDS]
         # Each model has its own rate, and one rank may have written to its weights more often than another.
         return bool(agreement.agree(f"model/{steps}", comes_round_again or _is_untrained(optimizer)))
-
-    def _innermost_loop(self, origin: Origin) -> list[str]:
-        if origin.own not in self._innermost_loops:
-            self._innermost_loops[origin.own] = kinds_of_loops(origin.places, origin.places)[:1]
-        return self._innermost_loops[origin.own]
 
     def turn_to(self, optimizer: Any, steps: int) -> bool:
         """Returns whether its model is a new one."""
@@ -114,7 +111,7 @@ class ModelsInTurn:
 
     def may_be_trial(self, optimizer: Any) -> bool:
         origin = self._origins.get(id(optimizer))  # there is none if it was copied or unpickled
-        is_trial = self.trials.may_be_trial(origin, optimizer) if origin and origin.model else self.present > 1
+        is_trial = self.trial_check.may_be_trial(origin, optimizer) if origin and origin.model else self.present > 1
         self._trial = self.present if is_trial else self._trial
         return is_trial
 

@@ -8,6 +8,7 @@ import linecache
 import os
 import re
 import sys
+import warnings
 from functools import lru_cache
 from typing import Any, Iterator, Tuple, cast
 
@@ -72,7 +73,9 @@ def with_callees(loop: ast.AST, file: str) -> ast.AST:
 def outline(file: str) -> list[ast.AST]:
     """A file's loops and functions, each before those inside it."""
     try:
-        tree = ast.parse("".join(linecache.getlines(file)))
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Python has given them once already
+            tree = ast.parse("".join(linecache.getlines(file)))
     except (SyntaxError, ValueError):  # edited since the job began
         return []
     return [node for node in ast.walk(tree) if isinstance(node, _OUTLINED)]

@@ -305,7 +305,7 @@ class Training:
         self.resume.model_filled(module, state, missing)
         self.rescuer.script_loaded(module.parameters())
         if not self.steps:
-            self.models.trials.note_early_load(module.parameters())
+            self.models.trial_check.note_early_load(module.parameters())
         if self._weights.bad:  # the script may be putting things right by itself
             self._put_right(self._parameters(None) or list(module.parameters()))
             self.changed()

@@ -112,3 +112,9 @@ def test_what_a_loop_goes_over(tmp_path, source, kinds):
     script.write_text(f"def train():\n    make_optimizer()\n{source}\n")
     places = [(str(script), 2), (str(script), 3 + source.count("\n"))]
     assert kinds_of_loops(places, places) == kinds
+
+
+def test_reading_a_script_repeats_none_of_its_warnings(tmp_path, recwarn):
+    script = tmp_path / "train.py"
+    script.write_text('for fold in folds:\n    train("\\d")\n')
+    assert (kinds_of_loops([(str(script), 2)], []), recwarn.list) == ([FOLDS], [])

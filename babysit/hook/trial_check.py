@@ -31,7 +31,7 @@ class Origin:
         self.is_trial: bool | None = None
 
 
-class Trials:
+class TrialCheck:
     def __init__(self) -> None:
         self.settings_vary = False  # from one model to another
         self._first_with: dict[int, tuple[int, int]] = {}  # by shapes: a model, and its settings
