@@ -83,7 +83,7 @@ advice: >
   {% if run.hook.models > 1 %}This is model {{ run.hook.models }} of those that the job trains in turn
   {{- ", and %d before it ended so too" % run.hook.bad_model_count if run.hook.bad_model_count else "" }}.
   In a trial of other settings, that is its result.{% endif %}
-  {% if run.loss and not run.loss.values | finite | select | list and run.hook.models == 1 %}It never had a finite loss, so check the inputs and labels for NaN,
+  {% if run.loss and not (run.loss.values | finite | select | list or run.hook.loss and run.hook.loss.values | finite) %}It never had a finite loss, so check the inputs and labels for NaN,
   and try {{ "bf16 in place of fp16 or " if may_be_fp16 }}a much lower learning rate.
   {% elif not run | has_trained %}No step was seen, so check the inputs, the labels and the loaded weights for NaN.
   {% elif run.command and not run.recipe.resume %}It needs a lower learning rate, or bf16 in place of fp16: {{ run.how_to_lower_rate }}.
@@ -96,6 +96,12 @@ tests:
     run: {job: {state: gone, exit_code: 0}, hook: {passes: 9, weights_finite: false, went_bad_step: 7, bad_parameters: [head.bias]}}
     severity: critical
     says: [step 7, head.bias]
+  - name: the log has only the last loss, and the hook the ones before
+    log: "step 80 loss nan"
+    run:
+      job: {state: gone, exit_code: 0}
+      hook: {passes: 80, weights_finite: false, went_bad_step: 45, history: [{step: 1, time: 0, loss: 2}]}
+    says: Resume from before
   - name: NaN losses beside finite weights
     log: "step 1 loss 0.5\nstep 2 loss nan\nstep 3 loss nan"
     run: {job: {state: alive}, hook: {passes: 3, weights_finite: true}}

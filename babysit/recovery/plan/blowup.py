@@ -37,10 +37,11 @@ def had_climbed(run: Run) -> bool:
 
 
 def _goes_by_hook(run: Run) -> bool:
-    """The log has no loss, or has not printed one since the weights went bad."""
-    return bool(run.hook.history) and (
-        run.loss is None or (run.hook.weights_finite is False and not is_climbing(run.loss))
-    )
+    """The log has no loss, or none from since the weights went bad, or none from before."""
+    if run.loss is None or not run.hook.history:
+        return bool(run.hook.history)
+    shows_both = is_climbing(run.loss) and any(map(math.isfinite, run.loss.values))
+    return run.hook.weights_finite is False and not shows_both
 
 
 def loss_history(run: Run) -> Series | None:

@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from babysit.model.checkpoint import Checkpoint, Contents
+from babysit.model.hook import Hook, Point
 from babysit.model.job import Job
 from babysit.model.log import Attempt, Series
 from babysit.model.snapshot import Run
@@ -36,6 +37,12 @@ def at(step, name=None, **contents):
 def test_the_rollback_predates_the_climb(losses, step):
     candidates = [at(10 * number) for number in range(1, len(losses) + 1)]
     assert choose("before-blow-up", candidates, run_with(losses), tried=None).contents.step == step
+
+
+def test_the_hook_shows_the_climb_where_the_log_has_only_its_end():
+    history = tuple(Point(step=10 * n, time=10 * n - 1, loss=loss) for n, loss in enumerate([2, 1, 0.5, 9, NAN], 1))
+    run = replace(run_with([NAN]), hook=Hook(passes=50, weights_finite=False, history=history))
+    assert choose("before-blow-up", [at(20), at(30), at(40)], run, tried=None) == at(30)
 
 
 def test_a_repeat_goes_further_back():
