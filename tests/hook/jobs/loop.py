@@ -7,6 +7,7 @@ import threading
 from pathlib import Path
 
 import torch
+import torch.distributed.nn  # imported later, it keeps the group alive, whose threads can abort Python's exit
 from torch import nn
 
 STYLE = set(sys.argv[1:])

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import torch
 import torch.distributed as distributed
+import torch.distributed.nn  # imported later, it keeps the group alive, whose threads can abort Python's exit
 
 parser = argparse.ArgumentParser()
 parser.add_argument("--batch-size", type=int, default=32)

@@ -13,8 +13,10 @@ import gc
 import hashlib
 import json
 import os
+import re
 import signal
 import time
+from contextlib import suppress
 from pathlib import Path
 
 # A third of these short jobs' time would go to the collector, as the frameworks are imported and torn down.
@@ -36,6 +38,27 @@ _waits = False
 def _write(**facts):
     with open(f"truth{RANK or ''}.jsonl", "a") as truth:
         print(json.dumps({"pid": os.getpid(), **facts}), file=truth)
+
+
+def _gloo_workers():
+    """Each one's state, and how often it has been woken."""
+    statuses = []
+    for path in Path("/proc/self/task").glob("*/status"):
+        with suppress(OSError):  # a thread that has ended
+            statuses.append(path.read_text())
+    return [re.findall(r"(?:State|switches):\s+(\w+)", status) for status in statuses if "pt_gloo_runloop" in status]
+
+
+def _wait_for_gloo():
+    """A worker that drops its last call while Python exits aborts the process, with or without babysit."""
+    before = None
+    while (now := _gloo_workers()) != before or any(state != "S" for state, *_ in now):
+        before = now
+        time.sleep(0.02)
+
+
+if "RANK" in os.environ:
+    atexit.register(_wait_for_gloo)
 
 
 def _once(fault, step):
