@@ -74,6 +74,13 @@ def test_torchrun_recovers_and_leaves_no_orphan(workspace, fault, cause):
     assert list(workspace.issues()) == [f"{cause}-in-train.md"]
 
 
+@pytest.mark.parametrize("sharding", ["fsdp1", "fsdp2", "zero"])
+def test_sharded_state_is_relaunched_after_a_nan_and_not_rescued(workspace, sharding):
+    assert run_two_ranks(workspace, sharding, script="sharded.py") == [(0, 0), (0, 1), (40, 0), (40, 1)]
+    [action] = workspace.check()["runs"][0]["history"]
+    assert (action["playbook"], action["outcome"]) == ("rollback-lower-lr", "verified")
+
+
 def test_torchruns_own_restart_is_not_fought(workspace):
     launcher = "--max-restarts 1 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:29400 --local-addr 127.0.0.1"
     assert run_two_ranks(workspace, "--fault", "kill", launcher=launcher) == [(0, 0), (0, 0), (0, 1), (0, 1)]

@@ -1,4 +1,4 @@
-"""Runs scripts/gloo_ranks.py on two ranks under `babysit run`."""
+"""Runs a script on two ranks under `babysit run`."""
 
 import subprocess
 import sys
@@ -22,9 +22,9 @@ def isolated():
     return isolate
 
 
-def run_two_ranks(workspace, *arguments, launcher="--master-addr 127.0.0.1"):
+def run_two_ranks(workspace, *arguments, script="gloo_ranks.py", launcher="--master-addr 127.0.0.1"):
     """The step that each rank of each launch began from, with the rank."""
-    workspace.script("gloo_ranks.py")
+    workspace.script(script)
     command = ["torchrun", "--nproc-per-node", "2", *launcher.split(), "train.py", *arguments]
     env = {"TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1"}
     supervisor = workspace.start(*isolated(), BIN / "babysit", "run", "--", *command, log="screen.md", env=env)

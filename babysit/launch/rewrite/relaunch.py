@@ -1,5 +1,6 @@
 """Makes the command for the next launch: the same, but for the knobs and the resume argument."""
 
+import glob
 import os
 import re
 from collections.abc import Mapping
@@ -124,4 +125,6 @@ def _folder_to_name(resume: Resume, checkpoint: str, cwd: str) -> str | None:
             return checkpoint
         if fnmatch("/".join(parts[-depth:]), below):
             return str(PurePath(*parts[:-depth]))
-    return None
+    # As in `rank*.pt`. A wildcard in a folder's name more likely stands for the checkpoint itself.
+    files = [below for below in resume.reads if "*" not in os.path.dirname(below)]
+    return checkpoint if any(glob.glob(below, root_dir=os.path.join(cwd, checkpoint)) for below in files) else None

@@ -254,3 +254,19 @@ def test_statements_on_one_line_are_followed(project):
 def test_a_switch_is_known_by_its_flag_whatever_it_is_stored_as(project):
     project.script("p.add_argument('--continue', dest='cont', action='store_true')\nif a.cont: torch.load('m.pt')")
     assert project.resume() == "--continue"
+
+
+@pytest.mark.parametrize(
+    ("loaded", "named"),
+    [
+        ("rank{rank}.pt", "out/checkpoint-40"),
+        ("model/rank{rank}.pt", "out/checkpoint-40"),
+        ("{tag}/rank{rank}.pt", "out"),
+        ("checkpoint-{step}", "out"),
+    ],
+)
+def test_the_folder_is_named_from_which_a_path_with_variables_leads_to_the_checkpoint(project, loaded, named):
+    project.write("out/checkpoint-40/rank0.pt", "")
+    project.write("out/checkpoint-40/model/rank0.pt", "")
+    project.script(RESUME, f'torch.load(f"{{args.resume}}/{loaded}")')
+    assert project.next("python train.py", "out/checkpoint-40") == f"python train.py --resume {named}"
