@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 import time
 import weakref
 from typing import Any
@@ -37,8 +38,9 @@ class _AsTorch:
 
         return HeldStep([id(variable.value) for _, variable in spoilt], take) if self.is_held else None
 
-    def __del__(self) -> None:
-        guard.call(lambda: training.current().optimizer_freed(self))
+    def __del__(self, is_finalizing: Any = sys.is_finalizing) -> None:
+        if not is_finalizing():
+            guard.call(lambda: training.current().optimizer_freed(self))
 
 
 _views: weakref.WeakKeyDictionary[Any, _AsTorch] = weakref.WeakKeyDictionary()
@@ -77,7 +79,7 @@ def _is_sure_to_spoil(update: Any, optimizer: Any, gradient: Any, variable: Any)
 
 def _made(result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     current = training.current()
-    current.forget_freed()
+    current.make_way_for_optimizer()
     current.models.optimizer_made(_views.setdefault(args[0], _AsTorch()), current.steps, after_rate_search=False)
 
 
@@ -115,6 +117,7 @@ def _after(view: _AsTorch, optimizer: Any) -> None:
     training.current().end_step(view)
     if view.is_held and (int(optimizer._iterations.value) + 1) % (optimizer.gradient_accumulation_steps or 1) == 0:
         training.current().count_step(None)  # as an update that is undone does
+    training.current().keras_stepped(view)
 
 
 def _rate(original: Any, optimizer: Any) -> Any:

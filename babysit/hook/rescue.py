@@ -171,7 +171,7 @@ class Rescuer:
         if getattr(optimizer, "found_inf", None) is not None:  # GradScaler has told a fused optimizer what to skip
             spoilt = False
         else:
-            spoilt = self._probe.is_spoilt(optimizer, self._training.loss_is_bad and agreement.count() == 1)
+            spoilt = self._probe.is_spoilt(optimizer, self._training.looks.loss_is_bad and agreement.count() == 1)
         if self.regular.must_plan_memory(self._done):
             with self._copying():
                 self.regular.plan_memory(self._done)

@@ -126,7 +126,7 @@ class WeightSnapshot:
 
 def trained_by(optimizers: list[Any]) -> list[Any]:
     """The parameters that these optimizers change. Frozen ones need no copy."""
-    groups = (group for optimizer in optimizers for group in optimizer.param_groups)
+    groups = (group for optimizer in optimizers for group in getattr(optimizer, "param_groups", ()))
     return list({id(value): value for group in groups for value in group["params"] if value.requires_grad}.values())
 
 

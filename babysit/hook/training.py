@@ -1,8 +1,7 @@
-"""Counts a process's steps and backward passes, and decides when a look at the weights is worth its cost."""
+"""Counts a process's steps and backward passes, and tells the hook's other parts of them."""
 
 from __future__ import annotations
 
-import math
 import os
 import threading
 import time
@@ -11,23 +10,20 @@ from collections import deque
 from contextlib import suppress
 from typing import Any
 
-from . import graph, guard, record, settings
+from . import guard, record, settings
+from .looks import Looks
 from .models_in_turn import ModelsInTurn
 from .movement import Movement
 from .rescue import Rescuer
 from .resume import ResumeCheck, path_of
 from .routine import Routine
+from .snapshots import trained_by
 from .step_checks import DeviceLoss
 from .tally import Tally
 from .tensors import Tensor, is_capturing, torch, unobserved
-from .weights import Weights
 
-_LOOK_INTERVAL_S = 0.25
-_SHARE_OF_TIME = 0.001  # for regular looks, and as much again for those that something suspect sets off
-_SPARE_S = 0.02
 _LONGEST_ROUTINE_S = 5.0
 _QUICK_STEP_S, _QUICK_STEPS = 0.04, 1000
-_WORTH_A_LAST_LOOK = 50  # steps of an optimizer
 _MOST_GROUPS = 8
 _MOST_SAVES = 32
 
@@ -36,23 +32,19 @@ class Training:
     def __init__(self, owner: record.Record) -> None:
         self.record = owner
         self.resume = ResumeCheck()
-        self._weights, self.tally = Weights(), Tally()
+        self.looks, self.tally = Looks(self), Tally()
+        self._weights = self.looks.weights
         self._note = self.tally.notes.append
         self.steps = self.passes = 0
         self._steps_before_routine = 0
         self._began = time.monotonic()
         self._thread = threading.main_thread()
-        self._optimizers: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self.optimizers: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._first_steps: dict[int, int] = {}  # by the id of each living optimizer that has stepped
         self._round: set[int] = set()  # the optimizers of the present step; a GAN has two
-        self._active: set[int] = set()  # those that have stepped since the last look
-        self._looked_at: set[int] = set()
         self._freed: list[int] = []  # and not yet forgotten
-        self._leaves: list[Any] = []  # weak references, for a loop with no optimizer of torch's
         self.models = ModelsInTurn()
         self._movement, self._device_loss = Movement(), DeviceLoss()
-        self.loss_is_bad = self._suspect = self._look_is_owed = False
-        self._due = self._due_if_suspect = 0.0
         self._saves: deque[dict[str, object]] = deque(maxlen=_MOST_SAVES)
         self._facts: dict[str, Any] = {}
         self.rescuer = Rescuer(settings.section("rescue"), self)
@@ -70,9 +62,9 @@ class Training:
             **tally.facts(),
             **self._movement.facts,
             **self.models.facts(),
-            "steps": self.steps or (0 if self._optimizers else self.passes),
+            "steps": self.steps or (0 if self.optimizers else self.passes),
             "passes": self.passes,
-            "stepped_at": tally.stepped_at if self.steps or self._optimizers else tally.trained_at,
+            "stepped_at": tally.stepped_at if self.steps or self.optimizers else tally.trained_at,
             "searching_rate": tally.search.is_under_way(self._weights.facts.get("went_bad_step") or self.steps),
             "trains_in_thread": self._thread is not threading.main_thread() and self._thread.is_alive(),
             "history": [] if self._facts.get("rank") else tally.losses.points(),
@@ -107,8 +99,8 @@ class Training:
 
     def _begin_routine(self, optimizer: Any, now: float) -> None:
         steps = min(self._movement.steps_to_spare(optimizer), self.rescuer.plan_routine(self.steps))
-        if steps > 0 and self.resume.settled and not (self.loss_is_bad or self._look_is_owed or self._suspect):
-            self._steps_before_routine, until = self.steps, min(self._due, now + _LONGEST_ROUTINE_S)
+        if steps > 0 and self.resume.settled and self.looks.is_calm:
+            self._steps_before_routine, until = self.steps, min(self.looks.due, now + _LONGEST_ROUTINE_S)
             routine.begin(optimizer, self.steps + steps, until, trusts_loss=self.rescuer.regular.trusts_loss)
 
     def begin_step(self, optimizer: Any, has_gradients: bool, in_closure: bool) -> None:
@@ -122,23 +114,18 @@ class Training:
         self.rescuer.before_step(optimizer, has_gradients, in_closure)
 
     def _turn_to(self, optimizer: Any) -> None:
-        """Nothing that was seen of one model may count for the next."""
-        self._weights.collect(wait=True)
-        self.models.weights_seen(self._weights.facts.get("went_bad_step"), self.steps)
-        self._suspect, self._active, self._looked_at = self._suspect or self._weights.bad, set(), set()
-        self._weights.forget()
+        self.looks.leave_model()
         self.rescuer.turn_to(optimizer, is_new=self.models.turn_to(optimizer, self.steps))
 
     def end_step(self, optimizer: Any) -> None:
         """Lets the step be undone, before anything looks at its result."""
         if self.rescuer.after_step(optimizer):
-            self._put_right(_parameters_of([optimizer]))
+            self._put_right(trained_by([optimizer]))
             self.record.write()  # before the script prints its NaN
 
     def _put_right(self, parameters: list[Any]) -> None:
-        self.loss_is_bad = False
         self.tally.put_right()
-        self._look(parameters, gradients=False, suspect=True)
+        self.looks.put_right(parameters)
 
     def changed(self) -> None:
         """Has the record written soon."""
@@ -149,24 +136,19 @@ class Training:
 
     def optimizer_made(self, optimizer: Any) -> None:
         """For one of torch's."""
-        self.forget_freed()
-        self.end_routine()
-        if self._owes_last_look and (self._active or self._looked_at):
-            self._look(self._parameters(None), gradients=False, suspect=True)
+        self.make_way_for_optimizer()
         self.models.optimizer_made(optimizer, self.steps, after_rate_search=self.is_searching_rate())
-        self._optimizers[id(optimizer)] = optimizer
+        self.optimizers[id(optimizer)] = optimizer
         self.changed()
 
-    @property
-    def _owes_last_look(self) -> bool:
-        """Looks are spaced out, so a model may end before one has shown what its bad loss means."""
-        return self.loss_is_bad and not self._weights.bad
+    def make_way_for_optimizer(self) -> None:
+        """A new one may be the next model's."""
+        self.forget_freed()
+        self.end_routine()
+        self.looks.model_may_end()
 
     def optimizer_freed(self, optimizer: Any) -> None:
-        """Its weights may go with it, as when `main` returns, and would then never be seen again.
-
-        The collector may call this in the middle of the hook's own work, or on another thread. It then has to wait.
-        """
+        """The collector may call this amid the hook's own work, or on another thread. It then has to wait."""
         key = id(optimizer)
         if guard.is_nested() or (self._thread.ident != threading.get_ident() and self._thread.is_alive()):
             self._freed.append(key)
@@ -175,10 +157,7 @@ class Training:
             routine.compiled_step = False
             self.stepped(optimizer)
         self.end_routine()
-        taken = self.steps - self._first_steps.get(key, self.steps)
-        watched = key in (self._active or self._looked_at)
-        if watched and (taken >= _WORTH_A_LAST_LOOK or self._owes_last_look or time.time() >= self._due_if_suspect):
-            self._look(_parameters_of([optimizer]), gradients=False, suspect=True)
+        if self.looks.optimizer_ends(optimizer, self.steps - self._first_steps.get(key, self.steps)):
             self.changed()
         self._freed.append(key)
         self.forget_freed()
@@ -217,7 +196,7 @@ class Training:
             self.rescuer.before_pass(self._device_loss.send(loss, self._step_of(self.passes + 1)))
 
     def _step_of(self, pass_number: int) -> int:
-        return self.steps + 1 if self.steps or self._optimizers else pass_number
+        return self.steps + 1 if self.steps or self.optimizers else pass_number
 
     def backward(self, loss: Any) -> None:
         """Counts a backward pass and reads its loss."""
@@ -232,7 +211,7 @@ class Training:
             value = loss.item() if loss.numel() == 1 and loss.is_floating_point() else None
         elif not is_capturing():
             self._weights.collect()
-            value, step = self._device_loss.read(loss, step, may_wait=now >= self._due)
+            value, step = self._device_loss.read(loss, step, may_wait=now >= self.looks.due)
         self._note((Tally.passed, now, value, step))
         if now >= routine.until or (value is not None and value - value != 0):
             self._attend_to_pass(loss, value, now, may_look=on_host or not is_capturing())
@@ -247,21 +226,13 @@ class Training:
         if may_look:
             if not self.resume.settled:
                 self._begin(loss)
-            was_bad = self.loss_is_bad
-            self.loss_is_bad = was_bad if value is None else not math.isfinite(value)
-            if self.loss_is_bad != was_bad and now >= self._due_if_suspect:
-                self._suspect = self._look_is_owed = True
-            if self._look_is_owed and not self._rescue_is_near():
-                # Before the step spreads it, this shows where it began. The look after the step shows if it did.
-                self._look(self._parameters(loss), gradients=not self._optimizers, suspect=True)
-            elif now >= self._due and not self._optimizers:
-                self._look(self._parameters(loss), gradients=True)
+            self.looks.passed(loss, value, now)
         self.changed()
 
-    def _rescue_is_near(self) -> bool:
+    def is_rescue_near(self) -> bool:
         """Weights that the coming step will put right are no reason to raise an alarm."""
         passes = self.passes - self.tally.passes_at_step
-        return self.loss_is_bad and self.rescuer.has_snapshot and passes <= (self.tally.passes_per_step or 0)
+        return self.looks.loss_is_bad and self.rescuer.has_snapshot and passes <= (self.tally.passes_per_step or 0)
 
     def stepped(self, optimizer: Any) -> None:
         """Attends to a step of one of torch's optimizers."""
@@ -269,25 +240,30 @@ class Training:
         self.end_routine()
         if self._movement.stepped(optimizer, self.passes):
             self.changed()
-        if not self.passes and not any(parameter.grad is not None for parameter in _parameters_of([optimizer])):
+        if not self.passes and not any(parameter.grad is not None for parameter in trained_by([optimizer])):
             return  # FSDP takes a step in order to load the optimizer's state
         joins, is_alone = self._joins_step(key), self._round == {key}
-        if key not in self._first_steps:
-            self._optimizers[key] = optimizer  # one that was unpickled was never seen to be made
-            self._first_steps[key] = self.steps
+        self._meet(optimizer)
         if not joins:
             self.count_step(optimizer.param_groups[0].get("lr") if optimizer.param_groups else None)
             self._round = set()
         self._round.add(key)
-        self._active.add(key)
         self.tally.trained_at = time.time()
-        if (now >= self._due or self._suspect) and not is_capturing():
+        if self.looks.stepped(optimizer, now):
             self._note_rates(optimizer)
-            self._look(self._parameters(None), gradients=True, suspect=now < self._due)
-            self._suspect = False
         if is_alone and optimizer.param_groups:
             self._begin_routine(optimizer, now)
         self.changed()
+
+    def keras_stepped(self, optimizer: Any) -> None:
+        """Attends to a step of one of Keras's optimizers, which is counted apart."""
+        self._meet(optimizer)
+        self.looks.stepped(optimizer, time.time())
+
+    def _meet(self, optimizer: Any) -> None:
+        if id(optimizer) not in self._first_steps:
+            self.optimizers[id(optimizer)] = optimizer  # one that was unpickled was never seen to be made
+            self._first_steps[id(optimizer)] = self.steps
 
     def count_step(self, rate: object) -> None:
         """Counts a step that is not routine."""
@@ -297,7 +273,7 @@ class Training:
 
     def _count_compiled_step(self) -> None:
         routine.compiled_step = False
-        for optimizer in list(self._optimizers.values()):
+        for optimizer in list(self.optimizers.values()):
             self.stepped(optimizer)
 
     def model_filled(self, module: Any, state: Any, missing: list[str]) -> None:
@@ -307,7 +283,7 @@ class Training:
         if not self.steps:
             self.models.trial_check.note_early_load(module.parameters())
         if self._weights.bad:  # the script may be putting things right by itself
-            self._put_right(self._parameters(None) or list(module.parameters()))
+            self._put_right(self.looks.parameters() or list(module.parameters()))
             self.changed()
 
     def saved(self, target: object) -> None:
@@ -326,16 +302,11 @@ class Training:
         """Looks at the weights as the program ends."""
         if routine.compiled_step:
             self._count_compiled_step()
-        try:
-            self._weights.collect(wait=True)
-            self._look(self._parameters(None), gradients=False)
-            self._weights.collect(wait=True)
-        except RuntimeError:  # the device has failed, which is how the job ended and no fault of the hook's
-            pass
+        self.looks.program_ends()
 
     def _begin(self, loss: Any) -> None:
         with unobserved():
-            self.resume.settle(self._parameters(loss), list(self._optimizers.values()))
+            self.resume.settle(self.looks.parameters(loss), list(self.optimizers.values()))
         distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
         rank = torch.distributed.get_rank() if distributed else os.environ.get("RANK", "")
         self._facts["rank"] = int(rank) if str(rank).isdigit() else None
@@ -350,37 +321,6 @@ class Training:
         if self._facts["lrs"] and not isinstance(groups[0].get("lr"), (float, int)):
             self.tally.search.note(float(self._facts["lrs"][0]), self.steps)
 
-    def _parameters(self, loss: Any) -> list[Any]:
-        """Those being trained now: by the optimizers that have stepped of late, or else by the loss's graph."""
-        keys = self._active or self._looked_at or list(self._optimizers)
-        optimizers = [optimizer for optimizer in map(self._optimizers.get, keys) if optimizer is not None]
-        if optimizers:
-            return _parameters_of(optimizers)
-        if loss is not None:
-            self._leaves = [weakref.ref(leaf) for leaf in graph.leaves(loss)]
-        return [leaf for leaf in (reference() for reference in self._leaves) if leaf is not None]
-
-    def _look(self, parameters: list[Any], *, gradients: bool, suspect: bool = False) -> None:
-        if is_capturing():
-            return
-        was_bad, self._look_is_owed = self._weights.bad, False
-        began, spent = time.time(), time.thread_time() - self._weights.naming_s
-        with unobserved():
-            self._weights.collect(wait=suspect)
-            bad = self.loss_is_bad
-            device_s = self._weights.look(parameters, self.steps or self.passes, loss_is_bad=bad, gradients=gradients)
-            self._weights.collect()
-        self._looked_at, self._active = self._active or self._looked_at, set()
-        rest_s = (time.thread_time() - self._weights.naming_s - spent + device_s) / _SHARE_OF_TIME
-        if suspect:
-            self._due_if_suspect = max(self._due_if_suspect, began - _SPARE_S / _SHARE_OF_TIME) + rest_s
-        else:
-            self._due = began + max(rest_s * (4 if self.is_quick else 1), _LOOK_INTERVAL_S)
-            self.record.unhurried = self.is_quick
-        self.models.weights_seen(self._weights.facts.get("went_bad_step"), self.steps)
-        if self._weights.bad and not was_bad:
-            self.record.write()  # before the script prints its NaN, which would else pass for a skipped step
-
 
 _current: Training | None = None
 
@@ -394,8 +334,3 @@ def current() -> Training:
 
 
 routine = Routine(current)
-
-
-def _parameters_of(optimizers: list[Any]) -> list[Any]:
-    groups = (group for optimizer in optimizers for group in getattr(optimizer, "param_groups", ()))
-    return [parameter for group in groups for parameter in group["params"] if parameter.requires_grad]

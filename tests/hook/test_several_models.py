@@ -73,10 +73,12 @@ def test_a_rescue_has_to_get_back_to_the_loss_that_was_reached_after_its_snapsho
 
 def test_with_rescues_off_each_bad_fold_is_recorded(tmp_path):
     names = "folds", "every_fold", "folds_that_are_kept", "fold_that_stops_at_nan", "one_model_that_is_reset"
+    names += "kept_after_a_bad_last_step", "made_beforehand_with_a_bad_last_step", "reset_after_an_overflow"
     jobs, _ = run_all(tmp_path, *names, settings={})
-    for name, job in jobs.items():
-        last = [3] * (job.hook.weights_finite is False)
-        assert [model.number for model in job.hook.bad_models] + last == bad(job) != [], name
+    last = {name: [3] * (job.hook.weights_finite is False) for name, job in jobs.items()}
+    recorded = {name: [model.number for model in job.hook.bad_models] + last[name] for name, job in jobs.items()}
+    assert recorded == {name: bad(job) for name, job in jobs.items()}
+    assert all(recorded.values())
 
 
 @pytest.mark.parametrize(

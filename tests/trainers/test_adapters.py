@@ -31,6 +31,7 @@ RESCUE = {"most": 100, "times": 5, "factor": 0.3, "memory_share": 0.25}
 NO_DROPOUT = ("BertConfig(", "BertConfig(hidden_dropout_prob=0, attention_probs_dropout_prob=0, ")
 PLAIN_STEPS = ("learning_rate=1e-2", 'learning_rate=0.1, optim="sgd", max_grad_norm=0')  # Adam hides a gradient's scale
 IN_BATCHES = ("L.Trainer(", "L.Trainer(limit_train_batches=10, ")
+NO_REGULAR_LOOKS = '\nimport sys; sys.modules["_babysit_hook.looks"]._LOOK_INTERVAL_S = float("inf")'
 STOPS = {
     "transformers_trainer": ("results/checkpoint-{}", -signal.SIGTERM),
     "lightning_module": ("lightning_logs/version_0/checkpoints/stopped-at-step={}.ckpt", 0),
@@ -286,7 +287,7 @@ def test_keras_is_rescued_with_its_statistics_and_its_moments(prepare):
 
 @pytest.mark.parametrize(("rates", "rescued"), [("0.02, 0.02, 0.02", {2}), ("0.02, 0.03, 0.01", set())])
 def test_a_keras_fold_is_rescued_and_a_trial_is_not(prepare, rates, rescued):
-    folds = f"""
+    folds = f"""{NO_REGULAR_LOOKS}
 rates = {rates}
 for fold in range(3):
     net = keras.Sequential([keras.Input(x.shape[1:]), keras.layers.Dense(8), keras.layers.Dense(1)])
@@ -299,6 +300,30 @@ raise SystemExit
     assert runs.launch(rescue=True) == [0]
     assert ({rescue.model for rescue in runs.hook.rescues}, runs.hook.models) == (rescued, 3)
     assert {model.number for model in runs.hook.bad_models} == {2} - rescued
+
+
+@pytest.mark.parametrize("bad", [2, 3])
+@pytest.mark.parametrize("models", ["(made() for _ in range(3))", "[made() for _ in range(3)]"])
+def test_a_keras_model_that_its_last_step_spoils_is_seen(prepare, models, bad):
+    script = f"""{NO_REGULAR_LOOKS}
+import gc
+def made():
+    gc.collect()
+    net = keras.Sequential([keras.Input(x.shape[1:]), keras.layers.Dense(1)])
+    net.compile(keras.optimizers.SGD(0.01), "mse")
+    return net
+def main():
+    for number, net in enumerate({models}, 1):
+        net.fit(x, y, batch_size=16, epochs=6, verbose=0)
+        net.optimizer.learning_rate = float("nan") if number == {bad} else 0.01
+        net.train_on_batch(x, y)
+main()
+gc.collect()
+raise SystemExit
+"""
+    runs = prepare("keras_fit", ("y = x.sum(1, keepdims=True)", f"y = x.sum(1, keepdims=True){script}"))
+    assert runs.launch() == [0]
+    assert [model.number for model in runs.hook.bad_models] + [3] * (not runs.hook.weights_finite) == [bad]
 
 
 def test_an_agent_goes_on_with_its_schedule_scaled_and_its_statistics(prepare):

@@ -212,6 +212,50 @@ def bad_batch_after_a_trial_that_is_kept():
     return of([job.truth() for job in jobs])
 
 
+def with_no_regular_looks(jobs, end_badly):
+    hook("looks")._LOOK_INTERVAL_S = math.inf
+    truths = []
+    for fold, job in enumerate(jobs):
+        job.train(last=60)
+        if fold == 1:
+            end_badly(job)
+        truths.append((job, job.truth()))
+    return of([truth for _, truth in truths])
+
+
+def bad_last_gradient(job):
+    job.backward(61)
+    job.model[0].weight.grad.fill_(math.nan)
+    job.optimizer.step()
+
+
+def overflow_long_before_nan(job):
+    for step in range(61, 64):
+        job.optimizer.zero_grad()
+        (job.model(torch.ones(1, 8)).sum() * (math.nan if step == 63 else 1) + math.inf).backward()
+        job.optimizer.step()
+
+
+def reset_each_time(job):
+    for _fold in range(3):
+        for layer in job.model[::2]:
+            layer.reset_parameters()
+        job.optimizer = torch.optim.SGD(job.model.parameters(), lr=0.05)
+        yield job
+
+
+def kept_after_a_bad_last_step():
+    return with_no_regular_looks((new() for _ in range(3)), bad_last_gradient)
+
+
+def made_beforehand_with_a_bad_last_step():
+    return with_no_regular_looks([new() for _ in range(3)], bad_last_gradient)
+
+
+def reset_after_an_overflow():
+    return with_no_regular_looks(reset_each_time(new()), overflow_long_before_nan)
+
+
 def without_batch_50():
     return of([new().train(skip=[50]).truth()])
 
