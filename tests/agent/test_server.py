@@ -10,7 +10,7 @@ mcp = pytest.importorskip("mcp")
 import anyio  # noqa: E402
 
 from babysit.agent.server import make_server  # noqa: E402
-from tests.support.workspace import BIN, QUIET_MACHINE, is_alive  # noqa: E402
+from tests.support.workspace import BIN, QUIET_MACHINE, is_alive, wait_until  # noqa: E402
 
 TOKEN = "hf_" + "a1B2" * 8
 NAN_LOG = f"token={TOKEN}\n" + "".join(f"Epoch {n}: train loss = {1 / n if n < 4 else 'nan'}\n" for n in range(1, 7))
@@ -126,6 +126,12 @@ async def test_wait_blocks_no_other_call_and_a_cancelled_one_loses_nothing(works
     assert second.structured_content["wait"]["timed_out"]
 
 
+def let_the_third_launch_save(workspace):
+    """With no new checkpoint, the proof would take a minute."""
+    wait_until(lambda: len(workspace.launches()) == 3)
+    (workspace.root / "hold-20").rename(workspace.root / "hold-30")
+
+
 async def test_fix_restart_and_stop_over_stdio(workspace):
     workspace.script("toy.py")
     workspace.write("babysit.yaml", QUIET_MACHINE)
@@ -146,7 +152,9 @@ async def test_fix_restart_and_stop_over_stdio(workspace):
 
         unknown = await client.call_tool("restart", {"run": "--from-scratch"})
         assert unknown.is_error and "no run called" in text_of(unknown)
-        restarted = await client.call_tool("restart", {"knobs": {"batch_size": 8}})
+        async with anyio.create_task_group() as group:
+            group.start_soon(anyio.to_thread.run_sync, let_the_third_launch_save, workspace)
+            restarted = await client.call_tool("restart", {"knobs": {"batch_size": 8}})
         assert "batch_size 8 was not seen in force" in restarted.structured_content["actions"][-1]["reason"]
         last = workspace.launches()[-1]
         assert (last["batch_size"], last["from"] > 0, is_alive(last["pid"])) == (8, True, True)

@@ -8,6 +8,8 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
+import pytest
+
 from babysit.model.job import Launch
 from babysit.state.hookfolder import HookFolder
 from tests.support.hooked import JOBS, OFFLINE
@@ -95,6 +97,7 @@ def test_on_a_simulated_gpu_a_bad_batch_costs_itself_unless_waiting_would_slow_t
     assert {name for name, job in jobs.items() if job.hook.lr_scale != 1} == {"gpu_climb"}
 
 
+@pytest.mark.trainers
 def test_waiting_for_a_simulated_gpu_slows_no_healthy_job(tmp_path):
     shapes = run_all(tmp_path, "gpu_shapes")[0]["gpu_shapes"].shapes
     assert [shape for shape in shapes if shape["slowdown"] >= 1.003] == []
@@ -104,6 +107,7 @@ def test_waiting_for_a_simulated_gpu_slows_no_healthy_job(tmp_path):
     assert [shape for shape in unwaited if shape["if_it_waited"] < 1.003] == []
 
 
+@pytest.mark.trainers
 def test_ranks_on_simulated_gpus_act_at_the_same_step(tmp_path):
     names = {"ddp_gpu": [50], "ddp_gpu_bad_gradient": [51], "ddp_gpu_with_a_hook_off": []}
     names |= {"ddp_gpu_late": [50], "ddp_gpu_late_bad_gradient": [51]}

@@ -13,6 +13,8 @@ from tests.support.hooked import OFFLINE
 from tests.support.hosts import memory_limit
 from tests.support.workspace import is_alive, wait_until
 
+pytestmark = pytest.mark.trainers
+
 MIB = 1 << 20
 MARGIN, WEIGHTS = 48 * MIB, 96 * MIB
 TRAINS = f"""
