@@ -2,6 +2,7 @@
 
 import os
 import queue
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from babysit.supervisor.loop import POLL_INTERVAL_S, Monitor
 
 _SEARCH_INTERVAL_S = 3  # finding no run costs far more than looking at one
 _WAIT_PER_RUN_S = 0.03
+_LONGEST_WAIT_S = 1  # Python handles a signal that comes just as a wait begins only once that has ended
 
 
 @dataclass(frozen=True)
@@ -74,8 +76,11 @@ class WatchLoop:
             max(hurried, key=lambda pair: pair[0])[1].pause(min(self.interval_s, POLL_INTERVAL_S))
             return
         runs = sum(len(monitor.watchers) for monitor in self.monitors)
-        with suppress(queue.Empty):
-            self._bell.get(timeout=max(self.interval_s, _WAIT_PER_RUN_S * runs))
+        due = time.monotonic() + max(self.interval_s, _WAIT_PER_RUN_S * runs)
+        while (left_s := due - time.monotonic()) > 0:
+            with suppress(queue.Empty):
+                self._bell.get(timeout=min(left_s, _LONGEST_WAIT_S))
+                return
 
     def wake(self) -> None:
         """Ends the wait between two looks early, unless a repair or a young job is setting the pace."""

@@ -56,6 +56,27 @@ def test_several_projects_are_watched_and_a_long_interval_delays_no_exit(workspa
     assert [end["project"] for end in ends] == [str(workspace.root / name) for name in ("one", "two")]
 
 
+def test_a_signal_that_does_not_interrupt_the_wait_still_ends_it():
+    """One that another thread takes stands for one that comes just before the wait begins."""
+    script = """
+import signal, sys, threading
+from babysit.alerts.watch_loop import WatchLoop
+
+def signal_once_it_waits(main=threading.get_ident()):
+    while sys._current_frames()[main].f_code.co_name != "pause":
+        threading.Event().wait(0.01)
+    signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+
+sys.setswitchinterval(1000)  # the thread runs only while the main one waits
+loop = WatchLoop([], interval_s=3600)
+signal.signal(signal.SIGINT, lambda *_: loop.stop())
+threading.Thread(target=signal_once_it_waits).start()
+loop.pause()
+print(loop.stopped)
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True, timeout=60) == "True\n"
+
+
 @pytest.mark.parametrize("arguments, why", [(["gone"], "no such file"), (["--interval", "0"], "more than 0")])
 def test_bad_arguments_exit_3(workspace, arguments, why):
     done = workspace.babysit("watch", *arguments)
