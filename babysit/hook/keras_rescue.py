@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-import sys
 import time
 import weakref
 from typing import Any
 
 from . import guard, training
 from .held_step import HeldStep, as_trial, gradient_norms
+from .pytorch import optimizer_freed
 from .supply import around
 
 
@@ -38,9 +38,7 @@ class _AsTorch:
 
         return HeldStep([id(variable.value) for _, variable in spoilt], take) if self.is_held else None
 
-    def __del__(self, is_finalizing: Any = sys.is_finalizing) -> None:
-        if not is_finalizing():
-            guard.call(lambda: training.current().optimizer_freed(self))
+    __del__ = optimizer_freed
 
 
 _views: weakref.WeakKeyDictionary[Any, _AsTorch] = weakref.WeakKeyDictionary()

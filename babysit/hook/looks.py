@@ -30,12 +30,17 @@ class Looks:
         self._active: set[int] = set()  # the ids of the optimizers that have stepped since the last look
         self._looked_at: set[int] = set()
         self._leaves: list[Any] = []  # weak references, for a loop with no optimizer that the hook knows
-        self._steps_at_look = self._steps_at_last_look = 0
+        self._steps_at_look = self._steps_at_model_end = 0
 
     @property
     def is_calm(self) -> bool:
         """Whether nothing calls for a look before the next regular one."""
         return not (self.loss_is_bad or self._owed_after_pass or self._owed_after_step)
+
+    @property
+    def _watched(self) -> set[int]:
+        """The ids of the optimizers that have stepped of late."""
+        return self._active or self._looked_at
 
     @property
     def _bad_loss_is_unexplained(self) -> bool:
@@ -49,9 +54,9 @@ class Looks:
             self._owed_after_pass = self._owed_after_step = True
         if self._owed_after_pass and not self._training.is_rescue_near():
             # Before the step spreads it, this shows where it began. The look after the step shows if it did.
-            self.look(self.parameters(loss), gradients=not has_optimizer, suspect=True)
+            self._look(self.parameters(loss), gradients=not has_optimizer, suspect=True)
         elif now >= self.due and not has_optimizer:
-            self.look(self.parameters(loss), gradients=True)
+            self._look(self.parameters(loss), gradients=True)
 
     def stepped(self, optimizer: Any, now: float) -> bool:
         """After a step that is not routine. Returns whether it looked."""
@@ -61,28 +66,28 @@ class Looks:
         is_owed = self._owed_after_step or (self._bad_loss_is_unexplained and now >= self._due_if_suspect)
         if not (is_owed or now >= self.due) or is_capturing():
             return False
-        self.look(self.parameters(), gradients=True, suspect=now < self.due)
+        self._look(self.parameters(), gradients=True, suspect=now < self.due)
         self._owed_after_step = False
         return True
 
     def put_right(self, parameters: list[Any]) -> None:
         """After good weights may have been put back."""
         self.loss_is_bad = False
-        self.look(parameters, suspect=True)
+        self._look(parameters, suspect=True)
 
     def model_may_end(self) -> None:
         """Takes a last look, unless that would be too many."""
         steps = self._training.steps
         is_unseen = steps > self._steps_at_look or self._bad_loss_is_unexplained
-        if is_unseen and (self._active or self._looked_at) and self._is_worth_it(steps - self._steps_at_last_look):
-            self._steps_at_last_look = steps
-            self.look(self.parameters(), suspect=True)
+        if is_unseen and self._watched and self._is_worth_it(steps - self._steps_at_model_end):
+            self._steps_at_model_end = steps
+            self._look(self.parameters(), suspect=True)
 
     def optimizer_ends(self, optimizer: Any, steps_taken: int) -> bool:
         """Its weights may go with it, as when `main` returns. Returns whether it took a last look at them."""
-        if id(optimizer) not in (self._active or self._looked_at) or not self._is_worth_it(steps_taken):
+        if id(optimizer) not in self._watched or not self._is_worth_it(steps_taken):
             return False
-        self.look(trained_by([optimizer]), suspect=True)
+        self._look(trained_by([optimizer]), suspect=True)
         return True
 
     def _is_worth_it(self, steps: int) -> bool:
@@ -101,7 +106,7 @@ class Looks:
     def program_ends(self) -> None:
         try:
             self.weights.collect(wait=True)
-            self.look(self.parameters())
+            self._look(self.parameters())
             self.weights.collect(wait=True)
         except RuntimeError:  # the device has failed, which is how the job ended and no fault of the hook's
             pass
@@ -109,7 +114,7 @@ class Looks:
     def parameters(self, loss: Any = None) -> list[Any]:
         """Those being trained now: by the optimizers that have stepped of late, or else by the loss's graph."""
         known = self._training.optimizers
-        keys = self._active or self._looked_at or list(known)
+        keys = self._watched or list(known)
         optimizers = [optimizer for optimizer in map(known.get, keys) if optimizer is not None]
         if optimizers:
             return trained_by(optimizers)
@@ -117,7 +122,7 @@ class Looks:
             self._leaves = [weakref.ref(leaf) for leaf in graph.leaves(loss)]
         return [leaf for leaf in (reference() for reference in self._leaves) if leaf is not None]
 
-    def look(self, parameters: list[Any], *, gradients: bool = False, suspect: bool = False) -> None:
+    def _look(self, parameters: list[Any], *, gradients: bool = False, suspect: bool = False) -> None:
         if is_capturing():
             return
         training, weights = self._training, self.weights
@@ -128,7 +133,7 @@ class Looks:
             step = training.steps or training.passes
             device_s = weights.look(parameters, step, loss_is_bad=self.loss_is_bad, gradients=gradients)
             weights.collect()
-        self._looked_at, self._active = self._active or self._looked_at, set()
+        self._looked_at, self._active = self._watched, set()
         rest_s = (time.thread_time() - weights.naming_s - spent + device_s) / _SHARE_OF_TIME
         if suspect:
             self._due_if_suspect = max(self._due_if_suspect, began - _SPARE_S / _SHARE_OF_TIME) + rest_s

@@ -22,7 +22,7 @@ def watch_torch(module: Any) -> None:
     optimizers.register_optimizer_step_post_hook(_after_step)
     guard.wrap(optimizers.Optimizer, "__init__", lambda _, args, kwargs: training.current().optimizer_made(args[0]))
     guard.wrap(optimizers.Optimizer, "load_state_dict", _optimizer_filled)
-    optimizers.Optimizer.__del__ = _optimizer_freed
+    optimizers.Optimizer.__del__ = optimizer_freed
     guard.wrap(torch.nn.Module, "load_state_dict", _model_filled)
     batches = sys.modules["torch.utils.data.dataloader"]._BaseDataLoaderIter
     batches.__next__ = _timed(batches.__next__)
@@ -44,7 +44,7 @@ def hide_from_compiler(dynamo: Any) -> None:
         frames.set_code_exec_strategy(guard.call.__code__, frames.FrameExecStrategy(skip, skip))
     else:
         guard.call = dynamo.disable(guard.call)
-    for function in (_before_step, _after_step, _optimizer_freed, torch.autograd.backward, guard.wrapped(len, print)):
+    for function in (_before_step, _after_step, optimizer_freed, torch.autograd.backward, guard.wrapped(len, print)):
         frames.skip_code(function.__code__)
     for function in (_timed(next), _Closure.__call__, _Closure.__getattr__, _Closure.__init__, _Closure.pass_on):
         frames.skip_code(function.__code__)
@@ -153,7 +153,8 @@ def _after_step(optimizer: Any, args: Any, kwargs: Any, stepped: Any = routine.s
         guard.call(stepped, optimizer)
 
 
-def _optimizer_freed(optimizer: Any, is_finalizing: Any = sys.is_finalizing) -> None:
+def optimizer_freed(optimizer: Any, is_finalizing: Any = sys.is_finalizing) -> None:
+    """An optimizer's `__del__`."""
     if not is_finalizing():
         guard.call(lambda: training.current().optimizer_freed(optimizer))
 
