@@ -13,9 +13,15 @@ files:
 hooked_trainers:
   - name: Stable-Baselines3
     adapter: stable_baselines
-    packages: [stable_baselines3, sb3_contrib]
+    packages: [sb3_contrib]  # whose batches are not split
     call: learn
     knobs: [lr]
+    checkpoints: ['*.zip']
+  - name: Stable-Baselines3
+    adapter: stable_baselines
+    packages: [stable_baselines3]
+    call: learn
+    knobs: [lr, batch_size, grad_accum]
     checkpoints: ['*.zip']
 
 tests:

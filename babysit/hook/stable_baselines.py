@@ -1,4 +1,4 @@
-"""Resumes the agents of Stable-Baselines3, at a lower rate if need be."""
+"""Resumes the agents of Stable-Baselines3, at a lower rate or with their batches in pieces if need be."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import zipfile
 from typing import Any
 
 from . import guard, supply, training
+from .agent_pieces import batch_size_of, train_in_pieces
 
 _ADAPTER = "stable_baselines"
 _COUNTERS = ("num_timesteps", "_episode_num", "_n_updates", "_n_calls")
@@ -27,6 +28,8 @@ def _setup_learn(original: Any, agent: Any, *args: Any, **kwargs: Any) -> Any:
     own, wanted = given.get("knobs", {}).get("lr", (1, 1))
     if wanted != own:  # the optimizer's rate is set from this before each update
         agent.lr_schedule = _scaled(agent.lr_schedule, wanted / own)
+    if "batch_size" in given.get("knobs", {}):
+        train_in_pieces(agent, given["knobs"]["batch_size"][1])
     if given.get("checkpoint"):
         _restore(agent, callback, given["checkpoint"], given["origin"])
     supply.announce(given)
@@ -36,7 +39,10 @@ def _setup_learn(original: Any, agent: Any, *args: Any, **kwargs: Any) -> Any:
 def _describe(agent: Any) -> None:
     # A schedule is the script's code, so the rate is read from what it made of it.
     optimizer = getattr(agent.policy, "optimizer", None) or getattr(getattr(agent, "actor", None), "optimizer", None)
-    supply.note(knobs={"lr": float(optimizer.param_groups[0]["lr"])} if optimizer else {})
+    knobs = {"lr": float(optimizer.param_groups[0]["lr"])} if optimizer else {}
+    if size := batch_size_of(agent):
+        knobs.update(batch_size=size, grad_accum=1)
+    supply.note(knobs=knobs)
 
 
 def _scaled(schedule: Any, factor: float) -> Any:

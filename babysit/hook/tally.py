@@ -24,6 +24,7 @@ class Tally:
         self.losses, self.level, self.search, self.batches = LossHistory(), LossLevel(), RateSearch(), Batches()
         self.thread_id = threading.main_thread().ident  # of the thread that trains
         self._steps = self._passes = self.passes_at_step = 0
+        self.pieces = 1  # of a batch, within one backward pass
         self._source: tuple[int, object, int] = 0, None, 0  # of the latest batch: its thread, size and workers
         self.trained_at: float | None = None
         self.stepped_at: float | None = None
@@ -53,7 +54,7 @@ class Tally:
             "work": self._work,
             "trained_at": self.trained_at,
             "worked_at": self._worked_at,
-            "passes_per_step": self.passes_per_step,
+            "passes_per_step": (passes := self.passes_per_step) and passes * self.pieces,
             "lr": number(self.search.rate),
         }
 

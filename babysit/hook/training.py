@@ -180,6 +180,11 @@ class Training:
         if now >= routine.until:
             self._show_work()
 
+    def split_batch(self, size: int, pieces: int) -> None:
+        """Notes a batch whose backward pass goes through it in pieces, each of which then counts as a pass."""
+        self.tally.pieces = max(self.tally.pieces, pieces)  # the last batch of a round may be short
+        self.fetched(size, 0)
+
     def worked(self) -> None:
         """Something other than training shows that the job is getting on, as an evaluation does."""
         self._note((Tally.worked, time.time()))

@@ -29,7 +29,7 @@ ROWS = {
     "trl": Row("TRL with LoRA", "trl_lora"),
     "lightning": Row("Lightning", "lightning_module"),
     "keras": Row("Keras on torch", "keras_fit"),
-    "sb3": Row("Stable-Baselines3 PPO", "sb3_ppo", ("kill", "nan")),
+    "sb3": Row("Stable-Baselines3 PPO", "sb3_ppo"),
     "accelerate": Row("Accelerate with a resume flag", "accelerate_loop"),
     "make": Row("A script with `--resume`, started by `make train`", "made", command=("make", "train")),
     "yolo": Row(

@@ -24,6 +24,7 @@ ADAPTERS = {
     "lightning_module": "lightning",
     "keras_fit": "keras",
     "sb3_ppo": "stable_baselines",
+    "sb3_agents": "stable_baselines",
 }
 HALVED = {"batch_size": (16, 8), "grad_accum": (1, 2)}
 QUARTERED = {"batch_size": (16, 4), "grad_accum": (1, 4)}
@@ -342,3 +343,14 @@ def test_an_agent_goes_on_with_its_schedule_scaled_and_its_statistics(prepare):
     assert rates == pytest.approx({step: 0.003 * (59 - step) / 60 for step in range(20, 60)})
     assert ("seen 961" in runs.output, runs.hook.trainer.not_restored) == (True, ())
     assert runs.hook.restored_from.endswith("ppo_320_steps.zip")
+
+
+def test_each_kind_of_agent_learns_the_same_from_its_batches_in_pieces(prepare):
+    for kind in ("PPO", "PPO with gSDE", "PPO on images", "A2C", "DQN", "SAC", "TD3"):
+        whole, split = (prepare("sb3_agents", ("KIND", repr(kind))) for _ in range(2))
+        assert (whole.launch(), split.launch(knobs=QUARTERED)) == ([0], [0]), kind
+        before, after = (json.loads((runs.folder / "result.json").read_text()) for runs in (whole, split))
+        assert (whole.hook.trainer.knobs["batch_size"], before["rows"], after["rows"]) == (16, 16, 4), kind
+        assert after["change"] == pytest.approx(before["change"], abs=max(map(abs, before["change"])) / 1000), kind
+        assert after["held_bytes"] < before["held_bytes"] / 2, kind
+        assert (split.hook.batch_size, split.hook.passes_per_step) == (4, 4 * whole.hook.passes_per_step), kind
