@@ -64,14 +64,14 @@ width, seconds, threads = map(int, sys.argv[1:4])
 torch.set_num_threads(threads)
 def in_background(owner, name):
     times, function = [], getattr(owner, name)
-    def timed(*args):
+    def timed(*args, **kwargs):
         began = time.thread_time()
-        result = function(*args)
+        result = function(*args, **kwargs)
         times.append((time.thread_time() - began) * (threading.get_ident() != threading.main_thread().ident))
         return result
     setattr(owner, name, timed)
     return times
-warming = in_background(sys.modules["_babysit_hook.next_block"], "_warm_part")
+warming = in_background(sys.modules["_babysit_hook.next_memory"]._ColdParts, "warm_one")
 writing = in_background(sys.modules["_babysit_hook.record"].Record, "write")
 looking = in_background(sys.modules["_babysit_hook.spare_memory"].SpareMemory, "_held_ones_fit")
 guard, spent = sys.modules["_babysit_hook.guard"], 0
@@ -99,13 +99,17 @@ def undoing_s(bad_step):
 guard.call = timed
 step(1)
 print(f"{spent:.2f} s in the first step")
-began, steps, spent = time.perf_counter(), 0, 0
+training = sys.modules["_babysit_hook.training"].current()
+began, steps, spent, second_s = time.perf_counter(), 0, 0, None
 while time.perf_counter() - began < seconds:
     step(1)
     steps += 1
+    if not second_s and training.rescuer._snapshots.kept[-1].step:
+        second_s = time.perf_counter() - began
+        print(f"a second snapshot after {second_s:.0f} s")
 total = time.perf_counter() - began
 print(f"{steps} more steps of {total / steps * 1e3:.0f} ms, {spent / total:.2%} of it in the hook")
-print(f"{sum(warming):.1f} s or {sum(warming) / total:.2%} getting memory ready")
+print(f"{sum(warming):.1f} s or {sum(warming) / total:.2%} getting memory ready in the background")
 print(f"{sum(writing + looking) / total:.2%} more in its other threads")
 print(f"a bad batch is undone in {undoing_s(lambda: step(torch.nan)):.2f} s")
 print(f"in a closure {undoing_s(lambda: optimizer.step(lambda: passes(torch.nan))):.2f} s")
@@ -113,7 +117,6 @@ optimizer.register_step_pre_hook(lambda *_: None)
 print(f"with a step hook {undoing_s(lambda: step(torch.nan)):.2f} s")
 sys.modules["_babysit_hook.rescue"].hold_back = lambda optimizer: None
 print(f"by a copy {undoing_s(lambda: step(torch.nan)):.2f} s")
-training = sys.modules["_babysit_hook.training"].current()
 training.end_routine()
 training.rescuer.regular.due = 0
 step(1)  # with a snapshot, which then lies idle

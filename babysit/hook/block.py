@@ -36,12 +36,15 @@ class Block(ABC):
         """Yields whether it still holds what it did. If so, it does until the end."""
 
     @abstractmethod
-    def warm(self, start: int, size: int) -> None:
+    def warm(self, start: int, size: int, *, in_background: bool) -> None:
         """Has the kernel supply a part of a new one, which gives way to the job as a sealed one does."""
 
-    def _zero(self, start: int, size: int) -> None:
-        """Python's lock is free meanwhile, and torch's threads are left alone."""
-        ctypes.memset(ctypes.addressof(ctypes.c_char.from_buffer(self._map, start)), 0, size)
+    def _zero(self, start: int, size: int, *, in_background: bool) -> None:
+        """In the background, Python's lock is free meanwhile, and torch's threads are left alone."""
+        if in_background:
+            ctypes.memset(ctypes.addressof(ctypes.c_char.from_buffer(self._map, start)), 0, size)
+        else:
+            self._bytes()[start : start + size].fill_(0)
 
     def _bytes(self) -> Any:
         """Not kept: a thread that frees a tensor as Python exits can abort the process."""

@@ -15,6 +15,7 @@ from .step_checks import GradientProbe
 from .trained_state import TrainedState
 
 BLOWN_UP = 10  # times the norm of the weights
+_STEPS_BETWEEN_TRIES = 8  # while there is no room
 _MOST_UNPROBED = 0.1  # of the steps before the last snapshot
 _FREE_STARTS = 10  # models whose first snapshots are a cost of starting. A job may train thousands of tiny ones
 
@@ -61,12 +62,17 @@ class RegularSnapshots:
 
     def plan_memory(self, done: int) -> None:
         """Only a step shows how large the optimizer's state is."""
-        self._plan_memory_at = None
-        self._store.prepare_for(WeightSnapshot(done, self._state.in_use, self._state.models).size)
+        self._plan_memory_at, self._store.budget.trains_on_host = None, self._probe.on_host
+        self._store.prepare_for(WeightSnapshot(done, self._state.in_use, self._state.models))
 
     def take(self, done: int, *, suspect: bool) -> bool:
-        """Returns False if the weights are bad, so that none was taken."""
+        """Returns False if the weights are bad. It takes none then, nor while there is no room for a whole one."""
         history, loss, store = self._history, self._loss, self._store
+        store.work_on_next()
+        lacks_room = not self.trusts_loss and store.lacks_room_for(set(map(id, self._state.in_use)))
+        if agreement.agree(f"{history.count}/room/{done}", lacks_room) and store.kept:
+            self.due = done + _STEPS_BETWEEN_TRIES
+            return True
         began, is_first = self._clock(), done == self._start and not self._state.has_models
         snapshot = self._state.snapshot(done, self._state.in_use, loss.level, suspect=suspect)
         if snapshot is None:
@@ -76,12 +82,12 @@ class RegularSnapshots:
         calm = not store.kept or (loss.is_calm() and not grown)
         # After a rescue, a rate that is still too high need not lead to NaN again.
         relapse = history.has_gone_back and loss.is_far_above(history.level)
-        waits, size = not self.trusts_loss and store.is_preparing_for(snapshot), snapshot.size
+        waits = not self.trusts_loss and store.is_preparing_for(snapshot)
         snapshot.calm, relapse, waits = agreement.agree(f"{history.count}/state/{done}", (calm, relapse, waits))
         began = self._clock() if is_first else began  # finding the models is a cost of starting, like an import
         due = self._keep(snapshot, began, waits=waits and bool(store.kept))
         if not self._plan_memory_at:
-            store.prepare_for(size)
+            store.prepare_for(snapshot)
         self.due = agreement.agree(f"{history.count}/next/{done}", due)
         history.relapsed, history.facts["snapshot_bytes"] = relapse, store.size
         self._state.begin_stretch()
@@ -95,8 +101,11 @@ class RegularSnapshots:
         # On a device, a leap in the weights shows before one in the loss does.
         elif snapshot.calm and snapshot.weight_norm <= BLOWN_UP * max(store.kept[-1].weight_norm, 1):
             store.renew(snapshot)
-        spacing = self._pace.steps_to_renewal if waits else self._pace.steps_to_next
-        return done + spacing(self._clock() - began, done, self._share)
+        cost_s = self._clock() - began
+        if not waits:
+            return done + self._pace.steps_to_next(cost_s, done, self._share)
+        store.budget.spend(cost_s)
+        return done + self._pace.steps_to_renewal(cost_s, done, self._share)
 
     @property
     def _may_trust_loss(self) -> bool:

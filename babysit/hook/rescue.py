@@ -252,7 +252,7 @@ class Rescuer:
             exact.put_counts_back(optimizer)
         reached = self.loss.reached
         self._finish_going_back(target, kept, exact=exact is not None)
-        if target.block:  # more trouble may follow, and the run is no longer one that must not be slowed
+        if target.blocks:  # more trouble may follow, and the run is no longer one that must not be slowed
             self._snapshots.hurry()
         if cause != "climb" and not self._probe.is_prompt:
             self._probe.device.came_too_late(step - target.step)

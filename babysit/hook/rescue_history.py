@@ -86,7 +86,6 @@ class RescueHistory:
             "lr": record.number(self._tally.search.rate),
             "lr_factor": factor,
             "lr_scale": self.lr_scale,
-            "optimizer_reset": target.lacks_state,
             "parameters": names[:_MOST_NAMES],
             "loss_before": record.number(level),
             "lead_up": self._tally.losses.lead_up() if len(self.rescues) < _MOST_LEAD_UPS else [],
@@ -94,7 +93,7 @@ class RescueHistory:
         if last and cause == last["cause"] == "batch" and target.step <= last["step"] and not last.get("steps_after"):
             last.update(step=step, time=rescue["time"])
             if target.step < last["back_to_step"]:
-                last.update(back_to_step=target.step, back_to_time=target.time, optimizer_reset=target.lacks_state)
+                last.update(back_to_step=target.step, back_to_time=target.time)
         else:
             self.rescues.append(rescue)
         self.count, self._last_step, self._same_stage = self.count + 1, step, True
@@ -107,8 +106,7 @@ class RescueHistory:
             dropped = f"step {end}" if first == end else f"steps {first} to {end}"
             dropped += f" of model {self._model}" * (self._model > 1)
             rate = f"now {self.lr_scale:.3g} times the script's" if factor != 1 else "unchanged"
-            how = " with the optimizer's state reset" * target.lacks_state
-            say(f"{_CAUSES[cause]}; dropped {dropped} and carried on{how}; the learning rate is {rate}")
+            say(f"{_CAUSES[cause]}; dropped {dropped} and carried on; the learning rate is {rate}")
 
     def note_averages(self, mended: int, left_spoilt: int) -> None:
         """For the last rescue."""

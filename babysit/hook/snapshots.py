@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import pickle
+from contextlib import ExitStack
 from typing import Any, Iterable
 
 from .block import Block
@@ -26,9 +27,8 @@ class WeightSnapshot:
         self.step = step
         self.time = self.weight_norm = self.loss = 0.0
         self.calm = True  # the loss was at its usual level
-        self.lacks_state = False  # its optimizers' state was left out
         self.keys = set(map(id, optimizers))
-        self.block: Block | None = None
+        self.blocks: list[Block] = []  # until it is filled
         self._tensors = _tensors_of(optimizers, models)  # their copies, once it is filled
         packed: list[Any] = []
         self._values = {
@@ -43,10 +43,6 @@ class WeightSnapshot:
         self._devices = {key: tensor.device for key, tensor in self._tensors.items()}
         self.size = sum(map(_room_for, self._tensors.values()))
 
-    @property
-    def has_state(self) -> bool:
-        return any(self._values.values())
-
     def holds(self, parameter_id: int) -> bool:
         return parameter_id in self._tensors
 
@@ -55,33 +51,41 @@ class WeightSnapshot:
         self.keys.discard(optimizer_id)
         self._values = {key: values for key, values in self._values.items() if key[0] != optimizer_id}
 
-    def leave_state_out(self) -> None:
-        """Before it is filled. Its optimizers will then start afresh, as at the first step."""
-        owners = self._values.keys()
-        is_state = {key for key in self._tensors if isinstance(key, tuple) and (key[0] is Packed or key[:2] in owners)}
-        self._tensors = {key: tensor for key, tensor in self._tensors.items() if key not in is_state}
-        self._values, self._packed_count, self.lacks_state = {}, 0, True
-        self.size = sum(map(_room_for, self._tensors.values()))
+    def missing_bytes(self, blocks: list[Block]) -> int:
+        """The size of the further block that it would need."""
+        return sum(_room_for(self._tensors[key]) for key, at, _ in self._places(blocks) if at == len(blocks))
 
-    def fill(self, block: Block) -> None:
+    def fill(self, blocks: list[Block]) -> None:
         """Makes the copies. From then on it holds no tensor of the job's."""
-        room, self.block = block.claim(), block
-        for key, tensor in self._tensors.items():
-            part, room = room[: tensor.numel() * tensor.element_size()], room[_room_for(tensor) :]
+        rooms, self.blocks = [block.claim() for block in blocks], blocks
+        for key, at, start in self._places(blocks):
+            tensor = self._tensors[key]
+            part = rooms[at][start : start + tensor.numel() * tensor.element_size()]
             self._tensors[key] = part.view(tensor.dtype).view(tensor.shape).copy_(tensor)
+
+    def _places(self, blocks: list[Block]) -> list[tuple[object, int, int]]:
+        """Each tensor's key, the first block that has room for it or else one past the last, and its start there."""
+        used, places = [0] * (len(blocks) + 1), []
+        for key, tensor in self._tensors.items():
+            room = _room_for(tensor)
+            at = next((at for at, block in enumerate(blocks) if used[at] + room <= block.size), len(blocks))
+            places.append((key, at, used[at]))
+            used[at] += room
+        return places
 
     def put_back(self, optimizers: list[Any], models: Models) -> bool:
         """Restores the buffers, and what it has of these optimizers. False if its memory has been taken back."""
-        if self.block is None:  # it was never filled, as the step was held back
+        if not self.blocks:  # it was never filled, as the step was held back
             return True
-        with self.block.reading() as intact:
+        with ExitStack() as readings:
+            intact = all(readings.enter_context(block.reading()) for block in self.blocks)
             if intact:
                 self._copy_back([optimizer for optimizer in optimizers if id(optimizer) in self.keys], models)
         return intact
 
     def put_counts_back(self, optimizer: Any) -> None:
         """Restores the numbers among its settings, where only its own step has run since. The rate may be scaled."""
-        for settings in _settings_of(optimizer) if self.block else ():
+        for settings in _settings_of(optimizer) if self.blocks else ():
             for name, before in self._numbers.get(id(settings), {}).items():
                 value: Any = settings.get(name)
                 if name != "lr" and _is_number(value):

@@ -124,10 +124,10 @@ class PrivateBlock(Block):
         finally:
             self._put_aside()
 
-    def warm(self, start: int, size: int) -> None:
+    def warm(self, start: int, size: int, *, in_background: bool) -> None:
         if not start:
             self._put_aside()
-        self._zero(start, size)
+        self._zero(start, size, in_background=in_background)
         if self._is_lent:
             self.lend_out()
 

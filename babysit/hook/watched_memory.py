@@ -71,7 +71,7 @@ class WatchedBlock(Block):
         self._offset = os.fstat(memory.descriptor).st_size
         os.ftruncate(memory.descriptor, self._offset + self.size)
         self._map = mmap.mmap(memory.descriptor, self.size, offset=self._offset)
-        self._reserved = 0
+        self._reserved = self.size if _overcommits() else 0
 
     def is_reusable(self, free: int) -> bool:
         return self._memory.is_whole
@@ -96,14 +96,14 @@ class WatchedBlock(Block):
         finally:
             fcntl.flock(self._memory.descriptor, fcntl.LOCK_UN)
 
-    def warm(self, start: int, size: int) -> None:
+    def warm(self, start: int, size: int, *, in_background: bool) -> None:
         if self._memory.is_whole:
             self._reserve(start + size)
-            self._zero(start, size)
+            self._zero(start, size, in_background=in_background)
             self.seal()
 
     def _reserve(self, end: int) -> None:
-        """Else a host that does not overcommit sends SIGBUS."""
+        """Else a host that does not overcommit sends SIGBUS. It does most of the work of filling, on one core."""
         if end > self._reserved:
             os.posix_fallocate(self._memory.descriptor, self._offset + self._reserved, end - self._reserved)
             self._reserved = end
@@ -113,6 +113,12 @@ class WatchedBlock(Block):
             self._map.madvise(remove)
 
     __del__ = _free
+
+
+def _overcommits() -> bool:
+    with suppress(OSError), open("/proc/sys/vm/overcommit_memory", "rb") as mode:
+        return mode.read().strip() in (b"0", b"1")
+    return False
 
 
 def _start_watcher(descriptor: int) -> Any:

@@ -31,7 +31,6 @@ class Rescue:
     steps_after: int = 0
     overruled: bool = False  # the script has since loaded weights of its own
     lead_up: tuple[tuple[int, float], ...] = added_later(())  # the last steps before it, each with its loss
-    optimizer_reset: bool = added_later(False)  # the snapshot had only weights and buffers
     usual_loss: float | None = added_later(None)  # the highest that passed for noise, before the trouble
     averages_reset: int = added_later(0)  # copies of the model that had followed it, and were given its weights
     left_spoilt: int = added_later(0)  # other lists or dicts of tensors in its shapes

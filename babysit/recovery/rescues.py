@@ -75,7 +75,6 @@ def _action(run: Run, rescue: Rescue, action_id: str) -> Action:
         reason=f"dropped {rescue.dropped_steps(run.hook.steps_before)}, with no restart; {reason}",
         changes={"lr" if rescue.lr else "lr_scale": (rate / rescue.lr_factor, rate)} if lowered else {},
         notes=("the rate that the script prints and saves lacks this change",) * lowered
-        + ("the optimizer's state was reset, as this early snapshot had no room for it",) * rescue.optimizer_reset
         + ("a copy of the model that had gone bad too was given the restored weights",) * bool(rescue.averages_reset)
         + ("other tensors that the script keeps in the model's shapes are still bad",) * bool(rescue.left_spoilt),
         time=rescue.time,

@@ -205,18 +205,17 @@ def test_a_climb_is_undone_with_a_lower_rate_until_the_script_loads(tmp_path):
     assert "the learning rate is now 0.3 times the script's" in log
 
 
-def test_a_large_model_does_not_go_back_to_its_start_while_it_has_only_one_snapshot(tmp_path):
-    jobs, log = run_all(
-        tmp_path, "early_bad_batch_seen_late", "early_bad_batch_with_state_from_the_start", "early_climb"
-    )
-    firsts = {name: job.hook.rescues[0] for name, job in jobs.items()}
-    assert {name: (rescue.back_to_step, rescue.optimizer_reset) for name, rescue in firsts.items()} == {
-        "early_bad_batch_seen_late": (44, True),
-        "early_bad_batch_with_state_from_the_start": (44, False),
-        "early_climb": (104, True),
-    }
-    assert (jobs["early_bad_batch_seen_late"].loss < 0.1, jobs["early_climb"].loss < 0.1) == (True, True)
-    assert "dropped steps 45 to 51 and carried on with the optimizer's state reset;" in log
+def test_a_large_models_first_snapshots_hold_its_optimizers_state_with_no_idle_core(tmp_path):
+    exact = {"early_bad_batch_seen_late": "without_batches_45_to_51"}
+    exact |= {"bad_batch_before_there_is_room_for_the_state": "without_batches_1_to_51"}
+    others = ["early_bad_batch_with_state_from_the_start", "early_climb", "ddp_unequal_hosts"]
+    jobs, _ = run_all(tmp_path, *exact, *exact.values(), *others)
+    for name, skipping in exact.items():
+        assert jobs[name].weights == jobs[skipping].weights, name
+    assert [jobs[name].hook.rescues[0].back_to_step for name in others[:2]] == [44, 104]
+    assert jobs["early_climb"].loss < 0.1
+    first, second = jobs["ddp_unequal_hosts-0"], jobs["ddp_unequal_hosts-1"]
+    assert (first.weights, dropped(first), first.loss < 0.1) == (second.weights, dropped(second), True)
 
 
 def test_rescues_are_bounded_and_leave_to_the_script_what_is_its_own(tmp_path):

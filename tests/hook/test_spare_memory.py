@@ -21,7 +21,7 @@ TRAINS = f"""
 import os, sys, time, torch
 hook = lambda name: sys.modules["_babysit_hook." + name]
 store = lambda: hook("training").current().rescuer._snapshots
-hook("next_block")._SHARE_OF_TIME = 1  # other tests keep the cores busy
+hook("next_memory")._SHARE_FOR_TRIES = 1  # other tests keep the cores busy
 model = torch.nn.Linear({WEIGHTS} // 4 // 1024, 1024, bias=False)
 optimizer = torch.optim.SGD(model.parameters())
 def snapshot():
@@ -32,7 +32,7 @@ def snapshot():
     optimizer.zero_grad()
     model(torch.ones(model.in_features)).sum().backward()
     optimizer.step()
-    return store().kept[-1].block
+    return store().kept[-1].blocks[-1]
 def is_intact(block):
     with block.reading() as intact:
         return intact
@@ -154,7 +154,7 @@ hook("rescue").hold_back = lambda optimizer: None  # as for an optimizer that ca
 step(1), step(1)
 for _ in range(3):
     snapshot()
-    assert store().kept[-1].has_state
+    assert store().kept[-1].step
     while (coming := store()._next) and not coming.is_ready:
         time.sleep(0.01)
     before = model.weight.detach().clone()
@@ -171,31 +171,31 @@ def test_memory_that_is_being_got_ready_gives_way_too(tmp_path):
     script = """
 memory = snapshot()._memory
 block = hook("watched_memory").WatchedBlock(64 << 20, memory)
-block.warm(0, 32 << 20)
+block.warm(0, 32 << 20, in_background=True)
 watchers()[0].kill()
 while memory.size:
     time.sleep(0.01)
-block.warm(32 << 20, 32 << 20)
+block.warm(32 << 20, 32 << 20, in_background=True)
 print(memory.size)
 """
     assert run(tmp_path, WATCHED + script).split() == ["0"]
 
 
 def test_the_memory_that_is_got_ready_holds_the_state_of_every_optimizer(tmp_path):
-    script = f"""
+    script = """
 other = torch.nn.Linear(1024, 1024, bias=False)
 optimizers = [torch.optim.SGD(part.parameters(), lr=1e-9, momentum=0.5) for part in (other, model)]
 for _ in range(3):
     other(model(torch.ones(model.in_features))).sum().backward()
     [each.step() for each in optimizers]
-print(store()._next.block.size // {WEIGHTS})
+print(sum(block.size for block in store().kept[-1].blocks + store()._next.blocks) >> 20)
 """
-    assert run(tmp_path, script).split() == ["2"]
+    assert run(tmp_path, script).split() == [str(2 * (WEIGHTS // MIB + 4))]
 
 
 def test_after_a_rescue_that_needed_memory_the_rest_is_got_ready_even_on_a_busy_host(tmp_path):
     script = """
-vars(hook("next_block")).update(_SHARED_CORE=0, _SHARE_OF_TIME=1e-9)
+vars(hook("next_memory")).update(_SHARED_CORE=0, _SHARE_OF_TIME=0, _SHARE_FOR_TRIES=1e-9)
 hook("step_checks").GradientProbe.is_prompt = False  # so that it goes back to the first snapshot
 optimizer = torch.optim.SGD(model.parameters(), lr=1e-9, momentum=0.5)
 for factor in (1, 1, torch.nan):
@@ -204,7 +204,30 @@ for factor in (1, 1, torch.nan):
     (model(torch.ones(model.in_features)).sum() * factor).backward()
     optimizer.step()
 snapshot(), snapshot()
-print(store().kept[-1].has_state)
+print(len(store().kept))
 """
     says = "\n[babysit] the weights went NaN; dropped steps 1 to 3 and carried on; the learning rate is unchanged\n"
-    assert run(tmp_path, script, says=says).split() == ["True"]
+    assert run(tmp_path, script, says=says).split() == ["2"]
+
+
+@pytest.mark.parametrize("kind", ["", WATCHED], ids=["held", "watched"])
+def test_with_no_idle_core_the_job_gets_memory_ready_only_as_its_share_of_time_allows(tmp_path, kind):
+    script = """
+vars(hook("next_memory")).update(_SHARED_CORE=0, _SHARE_OF_TIME=0, _SHARE_FOR_TRIES=1e-9, _ADVANCE_S=0)
+optimizer = torch.optim.SGD(model.parameters(), lr=1e-9, momentum=0.5)
+def step():
+    hook("training").current().end_routine()
+    hook("training").current().rescuer.regular.due = 0
+    optimizer.zero_grad()
+    model(torch.ones(model.in_features)).sum().backward()
+    optimizer.step()
+    while (coming := store()._next) and not coming._cold.lacks_core:
+        time.sleep(0.01)
+    print(*(f"{kept.step}:{sum(block.size for block in kept.blocks) >> 20}" for kept in store().kept), sep="+")
+step(), step(), step()
+hook("next_memory")._ADVANCE_S = 1000
+step(), step()
+hook("next_memory")._SHARE_OF_TIME = 1000
+step()
+"""
+    assert run(tmp_path, kind + script).split() == ["0:96", "0:96", "0:96", "3:192", "4:192", "4:192+5:192"]

@@ -316,12 +316,12 @@ def bad_gradient_of_a_finite_loss():
     return job.train(first=51)
 
 
-def bad_batch_seen_late(kind=torch.optim.Adam):
+def bad_batch_seen_late(kind=torch.optim.Adam, **options):
     """As on a GPU that is too dear to wait for."""
     hook("step_checks").is_on_host = lambda tensor: False
     hook("device_probe").DeviceProbe._wants_gradient = False
     hook("device_probe")._STEPS_A_READING = 1
-    return Job(kind).train([50])
+    return Job(kind, **options).train([50])
 
 
 def as_if_large(scenario, may_copy=False):
@@ -389,7 +389,7 @@ def large_subclass_that_mends():
             return super().step(closure)
 
     job = as_if_large(lambda: Job(Mending, norm=False).train([50]), may_copy=True)
-    assert hook("training").current().rescuer._snapshots._for_one_step is None  # else it would never give way
+    assert hook("training").current().rescuer._snapshots._for_one_step == []  # else it would never give way
     return job
 
 
@@ -572,10 +572,11 @@ def quick_bad_gradient_of_a_finite_loss():
     return bad_gradient_of_a_finite_loss()
 
 
-def before_a_second_snapshot(scenario):
-    """As a large model is for its first minutes, on a host that has no idle core and is slow to fill new memory."""
-    hook("snapshot_store")._LARGE_BYTES = 0
-    hook("next_block")._warm = lambda *_: None
+def with_no_idle_core(scenario, advance_s=60):
+    """As a large model in its first minutes. There is time to add to its first snapshot's memory, but not for more."""
+    hook("snapshot_store")._LARGE_BYTES, mmap.PAGESIZE = 0, 64  # else the state would fit in the weights' page
+    vars(hook("next_memory")).update(_SHARE_OF_TIME=0, _ADVANCE_S=advance_s)
+    hook("next_memory").record = SimpleNamespace(start_thread=lambda _, cold, *rest: vars(cold).update(lacks_core=True))
     pace = hook("snapshot_pace").SnapshotPace
     pace.steps_to_renewal, pace.steps_to_next = (lambda *_, n=n: n for n in (10, 4))
     job = scenario()
@@ -583,12 +584,25 @@ def before_a_second_snapshot(scenario):
     return job
 
 
+def without_batches_45_to_51():
+    return Job().train(skip=range(45, 52))
+
+
+def without_batches_1_to_51():
+    return Job().train(first=52)
+
+
+def bad_batch_before_there_is_room_for_the_state():
+    """Going back makes it hurry."""
+    return with_no_idle_core(bad_batch_seen_late, advance_s=0)
+
+
 def early_bad_batch_seen_late():
-    return before_a_second_snapshot(bad_batch_seen_late)
+    return with_no_idle_core(bad_batch_seen_late)
 
 
 def early_bad_batch_with_state_from_the_start():
-    return before_a_second_snapshot(lambda: bad_batch_seen_late(torch.optim.Adagrad))
+    return with_no_idle_core(lambda: bad_batch_seen_late(torch.optim.Adagrad))
 
 
 def early_climb():
@@ -597,7 +611,7 @@ def early_climb():
         job.set_rate(0.9)
         return job.train(first=101)
 
-    return before_a_second_snapshot(climb)
+    return with_no_idle_core(climb)
 
 
 def bad_batch_after_a_hard_one():
@@ -945,7 +959,7 @@ def climbs_after(happens):
     set_free_memory(5 << 30)
     job = Job(torch.optim.SGD, norm=False).train(last=50)
     for snapshot in hook("training").current().rescuer._snapshots.kept:
-        happens(snapshot.block)
+        happens(*snapshot.blocks)
     job.set_rate(0.6)
     return job.train(first=51)
 
@@ -1039,6 +1053,7 @@ RANKS = {
     "ddp_signs": lambda rank: Job(SignSGD, wrap=DDP).train([50] * rank),
     "ddp_large_own": lambda rank: as_if_large(lambda: Job(OwnSGD, wrap=DDP).train([50] * rank)),
     "ddp_talking": talking,
+    "ddp_unequal_hosts": lambda rank: with_no_idle_core(lambda: bad_batch_seen_late(wrap=DDP), advance_s=60 * rank),
     "ddp_climb": lambda rank: rate_warms_up_too_far(DDP),
     "ddp_gpu": gpu_ranks,
     "ddp_gpu_bad_gradient": lambda rank: gpu_bad_gradient_of_a_finite_loss(rank, wrap=DDP),
