@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Iterable
 
 from . import agreement
 from .model_loops import EPOCHS, FOLDS, kinds_of_loops
@@ -26,6 +26,7 @@ class ModelsInTurn:
         self._latest: Origin | None = None
         self._first_role: object = None  # of the newest model
         self._innermost_loops: dict[object, list[str]] = {}
+        self._reloaded: set[int] = set()  # the parameters that were given their first weights again, for a trial
         self._trial: int | None = None  # the latest model that was taken for one
         self._bad_step: int | None = None
         self._good_at: int | None = None  # the steps when its weights were first seen to be good again
@@ -49,6 +50,21 @@ class ModelsInTurn:
 
     def optimizer_freed(self, key: int) -> None:
         self._origins.pop(key, None)
+
+    def script_loaded(self, parameters: list[Any], optimizers: Iterable[Any], steps: int) -> bool:
+        """Returns whether that begins the next trial of a sweep that keeps its model, and maybe its optimizer."""
+        if not steps:
+            self.trial_check.note_early_load(parameters)
+        if not (steps and self.trial_check.begins_next_trial(parameters)):
+            return False
+        self._reloaded = set(map(id, parameters))
+        for optimizer in list(optimizers):
+            if (origin := self._origins.get(id(optimizer))) and self._trains_reloaded(optimizer):
+                origin.model, origin.steps = 0, steps
+        return True
+
+    def _trains_reloaded(self, optimizer: Any) -> bool:
+        return not self._reloaded.isdisjoint(map(id, trained_by([optimizer])))
 
     def is_for_one_epoch(self, key: int) -> bool:
         """Whether the script makes this optimizer anew in each."""
@@ -75,8 +91,10 @@ class ModelsInTurn:
         if origin.steps <= max(self.began_at, _FEWEST_STEPS) and steps <= self.began_at + _FEWEST_STEPS:
             return False
         comes_round_again = origin.role == self._first_role and self._innermost_loops[origin.own] == [FOLDS]
+        is_afresh = comes_round_again or self._trains_reloaded(optimizer) or _is_untrained(optimizer)
+        self._reloaded = set()
         # Each model has its own rate, and one rank may have written to its weights more often than another.
-        return bool(agreement.agree(f"model/{steps}", comes_round_again or _is_untrained(optimizer)))
+        return bool(agreement.agree(f"model/{steps}", is_afresh))
 
     def turn_to(self, optimizer: Any, steps: int) -> bool:
         """Returns whether its model is a new one."""

@@ -285,8 +285,8 @@ class Training:
         """Notes that the script has loaded weights."""
         self.resume.model_filled(module, state, missing)
         self.rescuer.script_loaded(module.parameters())
-        if not self.steps:
-            self.models.trial_check.note_early_load(module.parameters())
+        if self.models.script_loaded(list(module.parameters()), self.optimizers.values(), self.steps):
+            self.end_routine()
         if self._weights.bad:  # the script may be putting things right by itself
             self._put_right(self.looks.parameters() or list(module.parameters()))
             self.changed()

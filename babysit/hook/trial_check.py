@@ -8,12 +8,12 @@ from __future__ import annotations
 import re
 import time
 from collections import deque
-from typing import Any, Iterable
+from typing import AbstractSet, Any
 
 from . import script_loop
 from .model_loops import COUNT, EPOCHS, FOLDS, ROUNDS, SETTINGS, kinds_of_loops, kinds_of_running_loops
 from .snapshots import trained_by
-from .tensors import Tensor
+from .tensors import PendingValues, Tensor, norms, readable, unobserved
 
 _SWEEP = re.compile(r"-packages/(optuna|hyperopt|keras_tuner|ray/tune|wandb/agents|sklearn/model_selection)/")
 _MOST_LOADS = 4
@@ -38,11 +38,28 @@ class TrialCheck:
         self._first_from: dict[object, int] = {}  # by the line that made its optimizer: a model
         self._setups: dict[object, tuple[int, int, int]] = {}  # by role: the first shapes and settings, the last model
         self._repeated: dict[object, bool] = {}  # whether all since have had the same
-        self._loads: deque[tuple[list[script_loop.Place], set[int]]] = deque(maxlen=_MOST_LOADS)
+        self._loads: deque[tuple[list[script_loop.Place], frozenset[int]]] = deque(maxlen=_MOST_LOADS)
+        self._first_weights: tuple[frozenset[int], list[float]] = frozenset(), []  # their ids and norms
 
-    def note_early_load(self, parameters: Iterable[Any]) -> None:
-        """For one before any step. A sweep may keep its optimizer, and only load the first weights again."""
-        self._loads.append((script_loop.stack(), set(map(id, parameters))))
+    def note_early_load(self, parameters: list[Any]) -> None:
+        """For one before any step. A sweep may keep its model, and only load the first weights again."""
+        places, keys = script_loop.stack(), frozenset(map(id, parameters))
+        self._loads.append((places, keys))
+        if SETTINGS in kinds_of_running_loops(places, places):
+            self._first_weights = keys, _sizes(parameters)
+
+    def begins_next_trial(self, parameters: list[Any]) -> bool:
+        """Whether these have just been given the weights again that a loop over settings began with."""
+        keys, sizes = self._first_weights
+        return (
+            bool(keys) and keys == set(map(id, parameters)) and sizes == _sizes(parameters) and self._is_in_sweep(keys)
+        )
+
+    def _is_in_sweep(self, parameter_ids: AbstractSet[int]) -> bool:
+        """Whether a loop over settings is still running that loaded any of these before the first step."""
+        running = script_loop.stack()
+        loads = (places for places, keys in self._loads if keys & parameter_ids)
+        return any(SETTINGS in kinds_of_running_loops(places, running) for places in loads)
 
     def note_first_step(self, origin: Origin, optimizer: Any) -> None:
         origin.shapes = hash(tuple(parameter.shape for parameter in trained_by([optimizer])))
@@ -64,12 +81,10 @@ class TrialCheck:
     def may_be_trial(self, origin: Origin, optimizer: Any) -> bool:
         """False only for a model that stands alone, or is seen to repeat the others."""
         if origin.is_trial is None:
-            running, trained = script_loop.stack(), set(map(id, trained_by([optimizer])))
-            loads = (places for places, keys in self._loads if keys & trained)
             origin.is_trial = (
                 any(_SWEEP.search(file) for file, _ in origin.places)
-                or any(SETTINGS in kinds_of_running_loops(places, running) for places in loads)
-                or self._may_vary(origin, running)
+                or self._is_in_sweep(set(map(id, trained_by([optimizer]))))
+                or self._may_vary(origin, script_loop.stack())
             )
         return origin.is_trial
 
@@ -85,6 +100,11 @@ class TrialCheck:
 
     def _has_first_settings(self, origin: Origin) -> bool:
         return self._first_with[origin.shapes][1] == self._setups[origin.role][1]
+
+
+def _sizes(parameters: list[Any]) -> list[float]:
+    with unobserved():
+        return PendingValues(norms([data for data in map(readable, parameters) if data is not None])).values()
 
 
 def _plain(value: object) -> object:

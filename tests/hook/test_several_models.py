@@ -42,17 +42,19 @@ def test_a_fold_is_rescued_and_the_others_are_as_they_would_be(tmp_path):
 
 
 def test_a_trial_is_left_alone_and_recorded(tmp_path):
-    seen = {"rates": [1, 2], "folds_of_each_rate": [1, 2], "rates_from_seeds": [2]}
+    seen = {"rates": [1, 2], "folds_of_each_rate": [1, 2], "rates_from_seeds": [2], "reloaded_for_each_rate": [2]}
     unseen = {"unseen_setting": [2], "unseen_setting_by_index": [2], "trials_spelt_out": [2]}
     unseen |= {"trials_by_a_library": [2], "trials_made_beforehand": [2], "wider_trial_from_the_same_lines": [2]}
-    jobs, _ = run_all(tmp_path, *seen, *unseen, "bad_batch_after_a_trial_that_is_kept", "without_batch_50", "reloaded")
+    unseen |= {"reloaded": [1, 2]}
+    others = ["bad_batch_after_a_trial_that_is_kept", "without_batch_50", "reloaded_from_its_latest_save"]
+    jobs, _ = run_all(tmp_path, *seen, *unseen, *others)
     for name, numbers in (seen | unseen).items():
         hook = jobs[name].hook
         assert bad(jobs[name]) == [model.number for model in hook.bad_models] == numbers, name
         assert all(0 < model.step <= 200 for model in hook.bad_models), name
         assert (hook.rescues, hook.settings_vary, hook.weights_finite) == ((), name in seen, True), name
     assert jobs["bad_batch_after_a_trial_that_is_kept"].each[1:] == jobs["without_batch_50"].each
-    assert (bad(jobs["reloaded"]), jobs["reloaded"].hook.rescues) == ([1, 2], ())
+    assert [jobs[name].hook.models for name in ("reloaded", "reloaded_from_its_latest_save")] == [3, 1]
 
 
 def test_one_model_with_several_optimizers_is_one_model(tmp_path):

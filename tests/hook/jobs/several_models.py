@@ -117,6 +117,26 @@ def reloaded():
     return of(truths)
 
 
+def reloaded_for_each_rate():
+    job, truths = new(), []
+    first = new().model.state_dict()
+    for rate in (0.05, 5, 0.04):
+        job.model.load_state_dict(first)
+        job.optimizer = torch.optim.SGD(job.model.parameters(), lr=rate)
+        truths.append(fit(job, blows_up=False).truth())
+    return of(truths)
+
+
+def reloaded_from_its_latest_save():
+    job, tries = new(), 0
+    saved = new().model.state_dict()
+    while tries < 3:
+        job.model.load_state_dict(saved)
+        saved = {name: value.clone() for name, value in fit(job, blows_up=False).model.state_dict().items()}
+        tries += 1
+    return of([job.truth()])
+
+
 def optimizer_for_each_epoch():
     job = new()
     for epoch in range(50):
