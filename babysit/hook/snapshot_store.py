@@ -35,6 +35,10 @@ class SnapshotStore:
     def size(self) -> int:
         return sum(snapshot.size for snapshot in self.kept)
 
+    @property
+    def _extension(self) -> NextMemory | None:
+        return self._next if self._next and self._next.is_extension else None
+
     def clear(self) -> None:
         self.kept, self._next, self._for_one_step = [], None, []
 
@@ -89,13 +93,13 @@ class SnapshotStore:
 
     def lacks_room_for(self, keys: set[int]) -> bool:
         """Whether the newest is of these optimizers, and the room for their state is still being got ready."""
-        if not (self._next and self._next.is_extension) or self._next.is_ready or self.budget.hurry.is_set():
+        if not self._extension or self._extension.is_ready or self.budget.hurry.is_set():
             return False
         return bool(self.kept) and self.kept[-1].keys == keys
 
     def is_preparing_for(self, snapshot: WeightSnapshot) -> bool:
         """Whether memory of its own is not ready yet, and the newest one's can stand in meanwhile."""
-        if not self._next or (self._next.is_ready and not self._next.is_extension):
+        if not self._next or (self._next.is_ready and not self._extension):
             return False
         return self._newest_can_stand_in(snapshot.keys, free_memory.free_bytes())
 
@@ -112,7 +116,7 @@ class SnapshotStore:
 
     def renew(self, snapshot: WeightSnapshot) -> None:
         """Writes it over the newest, if it fits there. Raises CannotCopy if it is too large."""
-        extension = self._next if self._next and self._next.is_extension else None
+        extension = self._extension
         blocks = self.kept[-1].blocks + (extension.blocks if extension else [])
         if snapshot.missing_bytes(blocks):
             return
@@ -128,7 +132,8 @@ class SnapshotStore:
         free, size = free_memory.free_bytes(), snapshot.size
         if reuse:
             self.end_step()
-            self._for_one_step = self._take_next(snapshot, free) or self._take_least_missed(snapshot, free)
+            spare = [] if self._extension else self._take_next(snapshot, free)
+            self._for_one_step = spare or self._take_least_missed(snapshot, free)
             if self._for_one_step:
                 snapshot.fill(self._for_one_step)
                 return True

@@ -49,6 +49,9 @@ def watchers():
     return [process for process in found if "_babysit_hook.memory_watcher" in process.info["cmdline"]]
 os.environ["LD_LIBRARY_PATH"] = os.getcwd()
 """
+NO_OVERCOMMIT = """
+hook("watched_memory")._overcommits = lambda: False
+"""
 
 
 def run(folder, script, before=(), says=""):
@@ -210,7 +213,7 @@ print(len(store().kept))
     assert run(tmp_path, script, says=says).split() == ["2"]
 
 
-@pytest.mark.parametrize("kind", ["", WATCHED], ids=["held", "watched"])
+@pytest.mark.parametrize("kind", ["", WATCHED, WATCHED + NO_OVERCOMMIT], ids=["held", "watched", "reserved"])
 def test_with_no_idle_core_the_job_gets_memory_ready_only_as_its_share_of_time_allows(tmp_path, kind):
     script = """
 vars(hook("next_memory")).update(_SHARED_CORE=0, _SHARE_OF_TIME=0, _SHARE_FOR_TRIES=1e-9, _ADVANCE_S=0)
