@@ -101,7 +101,8 @@ class SnapshotStore:
         """Whether memory of its own is not ready yet, and the newest one's can stand in meanwhile."""
         if not self._next or (self._next.is_ready and not self._extension):
             return False
-        return self._newest_can_stand_in(snapshot.keys, free_memory.free_bytes())
+        free, extension = free_memory.free_bytes(), self._extension.blocks if self._extension else []
+        return self._newest_can_stand_in(snapshot.keys, free) and _are_reusable(extension, free)
 
     def add(self, snapshot: WeightSnapshot) -> None:
         """Fills and keeps it, in place of those that are least missed. Raises CannotCopy if it is too large."""

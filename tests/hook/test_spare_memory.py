@@ -184,6 +184,22 @@ print(memory.size)
     assert run(tmp_path, WATCHED + script).split() == ["0"]
 
 
+def test_no_snapshot_is_written_to_room_for_the_state_that_has_been_taken_back(tmp_path):
+    script = """
+optimizer = torch.optim.SGD(model.parameters(), lr=1e-9, momentum=0.5)
+hook("spare_memory")._HELD_SHARE = 1
+first = snapshot()
+hook("spare_memory")._HELD_SHARE, store()._memory.put_aside = 0, lambda block: None
+optimizer.step()
+(extension,) = store()._extension.blocks
+watchers()[0].kill()
+while extension._memory.is_whole:
+    time.sleep(0.01)
+print(is_intact(snapshot()), is_intact(first))
+"""
+    assert run(tmp_path, WATCHED + script).split() == ["True", "True"]
+
+
 def test_the_memory_that_is_got_ready_holds_the_state_of_every_optimizer(tmp_path):
     script = """
 other = torch.nn.Linear(1024, 1024, bias=False)
