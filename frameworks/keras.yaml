@@ -20,6 +20,7 @@ hooked_trainers:
     call: fit
     objects: ['(?i)model|net|Sequential']
     knobs: [batch_size, grad_accum]
+    uneven_pieces: true
     checkpoints: ['*.keras', '*.weights.h5']
 
 tests:

@@ -22,6 +22,7 @@ hooked_trainers:
     packages: [stable_baselines3]
     call: learn
     knobs: [lr, batch_size, grad_accum]
+    uneven_pieces: true
     checkpoints: ['*.zip']
 
 tests:

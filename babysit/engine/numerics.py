@@ -139,9 +139,18 @@ class Divergence:
     """A finite loss against its earlier levels."""
 
     climbed: bool
+    start: float  # its first reading, or the hook's where it blew up before that
     from_the_start: bool  # it blew up before its first reading, which its learning rate gives away
     settling: bool  # it has come down since it first rose, as the loss of a new stage does
     lr: float  # the highest that was logged
+
+
+def _start_far_below(run: Run, logged: tuple[float, ...], readings: int, times: float) -> float | None:
+    """The first loss that the hook saw, if its latest and the log's are all so many times that."""
+    seen = finite(run.hook.loss.values) if run.hook.loss and run.hook.models == 1 else []
+    if len(seen) <= readings or not logged or min(*seen[-readings:], *logged) < max(abs(seen[0]), 1) * times:
+        return None
+    return seen[0]
 
 
 def divergence(run: Run, readings: float, times_start: float, times_best: float) -> Divergence:
@@ -152,8 +161,11 @@ def divergence(run: Run, readings: float, times_start: float, times_best: float)
     lr = max((rate for rates in run.attempt.with_role("lr") for rate in finite(rates.values)), default=0)
     from_the_start = loss.known and lr > 1 and min(recent, loss.start) > _HUGE_LOSS
     first_high = next((value for value in finite(series.values) if value >= high), 0)
+    climbed = is_running_away(series) or (loss.known and min(loss.recent) >= max(high, loss.best * times_best))
+    unlogged = None if climbed else _start_far_below(run, loss.recent, int(readings), times_start * times_best)
     return Divergence(
-        climbed=is_running_away(series) or (loss.known and min(loss.recent) >= max(high, loss.best * times_best)),
+        climbed=climbed or unlogged is not None,
+        start=next(iter(series.values), 0) if unlogged is None else unlogged,
         from_the_start=from_the_start,
         settling=bool(loss.recent) and not from_the_start and recent < first_high,
         lr=lr,

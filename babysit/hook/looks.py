@@ -27,6 +27,7 @@ class Looks:
         self.due = self._due_if_suspect = 0.0
         self.loss_is_bad = False
         self._owed_after_pass = self._owed_after_step = False
+        self._gradients_are_dropped = False  # along with their step
         self._active: set[int] = set()  # the ids of the optimizers that have stepped since the last look
         self._looked_at: set[int] = set()
         self._leaves: list[Any] = []  # weak references, for a loop with no optimizer that the hook knows
@@ -62,18 +63,20 @@ class Looks:
         """After a step that is not routine. Returns whether it looked."""
         self._active.add(id(optimizer))
         self._leaves = []
+        dropped, self._gradients_are_dropped = self._gradients_are_dropped, False
         # A loss can overflow some steps before the weights do.
         is_owed = self._owed_after_step or (self._bad_loss_is_unexplained and now >= self._due_if_suspect)
         if not (is_owed or now >= self.due) or is_capturing():
             return False
-        self._look(self.parameters(), gradients=True, suspect=now < self.due)
+        self._look(self.parameters(), gradients=not dropped, suspect=now < self.due)
         self._owed_after_step = False
         return True
 
     def put_right(self, parameters: list[Any]) -> None:
         """After good weights may have been put back."""
-        self.loss_is_bad = False
+        self.loss_is_bad, self._gradients_are_dropped = False, True
         self._look(parameters, suspect=True)
+        self.weights.forget_gradients()
 
     def model_may_end(self) -> None:
         """Takes a last look, unless that would be too many."""

@@ -5,19 +5,23 @@ from __future__ import annotations
 import json
 import os
 import re
+import weakref
 import zipfile
 from typing import Any
 
 from . import guard, supply, training
 from .agent_pieces import batch_size_of, train_in_pieces
+from .resume import path_of
 
 _ADAPTER = "stable_baselines"
 _COUNTERS = ("num_timesteps", "_episode_num", "_n_updates", "_n_calls")
+_own_warm_ups: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()  # of agents whose own was moved
 
 
 def adapt(module: Any) -> None:
-    """Wraps what every algorithm's `learn` calls first."""
+    """Wraps what every algorithm's `learn` calls first, and its `save`."""
     supply.around(module.BaseAlgorithm, "_setup_learn", _setup_learn)
+    supply.around(module.BaseAlgorithm, "save", _save)
     guard.wrap(module.BaseCallback, "on_training_end", _ended)
 
 
@@ -43,6 +47,23 @@ def _describe(agent: Any) -> None:
     if size := batch_size_of(agent):
         knobs.update(batch_size=size, grad_accum=1)
     supply.note(knobs=knobs)
+
+
+def _save(original: Any, agent: Any, path: Any, *args: Any, **kwargs: Any) -> Any:
+    """A saved agent has the script's own warm-up."""
+    saved = agent
+    if _own_warm_ups and agent in _own_warm_ups:
+        saved = object.__new__(type(agent))
+        vars(saved).update(vars(agent), learning_starts=_own_warm_ups[agent])
+    result = original(saved, path, *args, **kwargs)
+    guard.call(_note_save, path)
+    return result
+
+
+def _note_save(path: Any) -> None:
+    """So that a resumed job's steps are counted on from the optimizer's, and not from the environment's."""
+    if name := path_of(path):
+        training.current().saved(name if os.path.splitext(name)[1] else f"{name}.zip")
 
 
 def _scaled(schedule: Any, factor: float) -> Any:
@@ -81,8 +102,9 @@ def _restore(agent: Any, callback: Any, path: str, origin: str) -> None:
         if buffer := _beside(origin, "replay_buffer"):
             agent.load_replay_buffer(buffer)
         else:
+            _own_warm_ups[agent] = warm_up = agent.learning_starts
             agent.learning_starts += agent.num_timesteps
-            missing.append("its replay buffer was not saved, and is filled anew")
+            missing.append(f"its replay buffer was not saved, and is filled anew for {warm_up} steps with no update")
     if (normalizer := agent.get_vec_normalize_env()) is not None:
         if statistics := _beside(origin, "vecnormalize"):
             saved = vars(save_util.load_from_pkl(statistics))

@@ -61,6 +61,10 @@ class Weights:
             facts.update(grad_norm=number(norm), gradients_finite=math.isfinite(norm))
         self.facts, self.bad = facts, bool(bad)
 
+    def forget_gradients(self) -> None:
+        """They were those of a step that has been undone."""
+        self.facts = {**self.facts, "grad_norm": None, "gradients_finite": None}
+
     def forget(self) -> None:
         """For another model, whose good weights are no recovery. Its parameters may have the ids of the last one's."""
         self._never_finite, self._names = {}, {}

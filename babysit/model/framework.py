@@ -251,6 +251,7 @@ class HookedTrainer:
     call: str  # the method that trains
     objects: Names = ()  # regular expressions of the name or the class of what that is called on
     knobs: Names = ()
+    uneven_pieces: bool = False  # a batch can be split by a size that does not divide it
     checkpoints: Names = ()  # glob patterns of the names of those that it can resume from
 
 

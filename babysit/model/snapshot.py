@@ -20,6 +20,7 @@ SNAPSHOT_VERSION = 1
 _ONE_SAVE_S = 2
 _STALL_S, _STALL_PAUSES = 600, 3  # the defaults of `run-stalled`
 _EVALUATION_WORDS = {"eval", "evaluate", "evaluation", "validate", "validation", "val", "predict", "prediction"}
+_PART_OF_TRAINING = {"evaluate_actions"}  # the forward pass of a policy's update
 
 
 @frozen
@@ -171,7 +172,8 @@ class Run:
         """Whether it was evaluating when it last wrote, by its traceback if there is one."""
         for traceback in self.attempt.tracebacks[-1:]:
             if traceback.frames and not traceback.trained_after:
-                words = {word for frame in traceback.frames for word in frame.function.lower().split("_")}
+                functions = {frame.function.lower() for frame in traceback.frames} - _PART_OF_TRAINING
+                words = {word for function in functions for word in function.split("_")}
                 if words & _EVALUATION_WORDS:
                     return True
         return self._has_just_said("evaluating")

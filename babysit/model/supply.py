@@ -3,7 +3,7 @@
 from dataclasses import field
 from typing import Any
 
-from babysit.frozen import frozen
+from babysit.frozen import added_later, frozen
 
 
 @frozen
@@ -40,3 +40,4 @@ class Trainer:
     knobs: tuple[str, ...] = ()  # that the hook can turn
     checkpoints: tuple[str, ...] = ()  # glob patterns of the names of those that it can resume from
     once: bool = False  # there is one call, and no loop round it
+    uneven_pieces: bool = added_later(False)  # a batch can be split by a size that does not divide it

@@ -18,7 +18,7 @@ needs: [run.loss]
 only_if: clues.said or run.loss.count > 2 and run.loss.last > params.times_start
 let:
   # Its learning rate gives away a run that blew up `from_the_start`. A `settling` loss has come down since it rose.
-  climbed, from_the_start, settling, lr: run | divergence(params.readings, params.times_start, params.times_best)
+  climbed, start, from_the_start, settling, lr: run | divergence(params.readings, params.times_start, params.times_best)
   gave_up: clues.said is final and not run.job.live and run | lines_after(clues.said) < 10
   reward_improves: run.reward and run.reward.since_best < params.readings < run.reward.count
   weights_grew: (run.hook.weight_growth or 0) >= params.weight_growth and run.hook.models == 1 and not run.hook.searching_rate
@@ -33,7 +33,7 @@ grade: >
   else measured if run.job.live and run.changes.lr and lasted > params.confirm_after and not settling else run.failure_grade
 message: >
   {% if gave_up and not climbed %}The script stopped, saying that training had diverged.
-  {% else %}The training loss has diverged: it is {{ run.loss.last | number }}{{ ", after starting near " ~ run.loss.values[0] | number if climbed
+  {% else %}The training loss has diverged: it is {{ run.loss.last | number }}{{ ", after starting near " ~ start | number if climbed
   else ", under a learning rate of up to " ~ lr | number }}.{% endif %}
 advice: >
   {% set lr = run | rate_when_bad %}
@@ -61,6 +61,19 @@ tests:
   - name: huge from the first reading, under an absurd rate
     generate: "{% for at in range(1, 9) %}step {{ at }} loss {{ 9 - at }}.1e9 lr 50.0\n{% endfor %}"
     says: up to 50
+  - name: huge from the first reading, but not from the first step
+    generate: "{% for at in range(1, 9) %}step {{ at * 10 }} loss {{ 9 - at }}.1e9\n{% endfor %}"
+    run:
+      hook:
+        passes: 80
+        history:
+          - {step: 1, time: 1, loss: 1.16}
+          - {step: 76, time: 2, loss: 1.5e+9}
+          - {step: 77, time: 3, loss: 1.4e+9}
+          - {step: 78, time: 4, loss: 1.3e+9}
+          - {step: 79, time: 5, loss: 1.2e+9}
+          - {step: 80, time: 6, loss: 1.1e+9}
+    says: starting near 1.16
   - name: a squared error in dollars
     generate: "{% for at in range(1, 9) %}step {{ at }} loss {{ 9 - at }}.1e9 lr 0.001\n{% endfor %}"
     fires: false

@@ -64,6 +64,7 @@ def test_bad_batches_cost_themselves_and_leave_the_rate_alone(tmp_path):
     assert dropped(jobs["bad_batch_seen_late"])[0][1] == 51
     assert dropped(jobs["quick_bad_gradient_of_a_finite_loss"])[0][0] > 45
     assert not jobs["without_batch_50"].hook.rescues
+    assert [name for name in exact if jobs[name].hook.gradients_finite is False] == []
     assert "dropped step 50 and carried on; the learning rate is unchanged" in log
 
 

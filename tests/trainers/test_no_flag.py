@@ -71,6 +71,24 @@ def test_a_lower_rate_arrives(workspace, job):
     assert [repair["outcome"] for repair in harness.repairs(workspace)] == ["verified"]
 
 
+def test_an_agent_whose_first_batch_does_not_fit_starts_again_with_it_in_two_pieces(workspace):
+    harness.install(workspace.root, "sb3_ppo", ("batch_size=16", "batch_size=13"))
+    status, truth = harness.run(workspace, "oom@0")
+    (repair,) = harness.repairs(workspace)
+    assert (status, truth.spans, repair["outcome"]) == (0, [(0, 59)], "verified"), repair
+    assert {batch["size"] for batch in truth.launches[0]} == {6, 7, 3}
+    assert "evaluation" not in workspace.read("screen.md")
+
+
+def test_a_resumed_agent_counts_on_from_its_updates_and_saves_its_own_warm_up(workspace):
+    harness.install(workspace.root, "sb3_dqn")
+    status, _ = harness.run(workspace, "kill")
+    screen = workspace.read("screen.md")
+    assert (status, "own 32" in screen, "filled anew for 32 steps with no update" in screen) == (0, True, True)
+    # One update to 4 steps, but for the two warm-ups and the update that was due as it saved.
+    assert workspace.check()["runs"][0]["progress"]["step"] == (960 - 2 * 32) // 4 - 1
+
+
 def test_a_second_training_is_not_resumed(workspace):
     first_stage = "model.fit(x, y, batch_size=16, epochs=2, callbacks=callbacks)\nmodel.fit("
     harness.install(workspace.root, "keras_fit", ("model.fit(", first_stage))

@@ -27,7 +27,12 @@ def find_trainer(invocation: Invocation) -> Trainer | None:
 def as_trainer(hooked: HookedTrainer, *, once: bool) -> Trainer:
     """Returns what a recipe keeps of a framework file's entry."""
     return Trainer(
-        name=hooked.name, adapter=hooked.adapter, knobs=hooked.knobs, checkpoints=hooked.checkpoints, once=once
+        name=hooked.name,
+        adapter=hooked.adapter,
+        knobs=hooked.knobs,
+        checkpoints=hooked.checkpoints,
+        once=once,
+        uneven_pieces=hooked.uneven_pieces,
     )
 
 

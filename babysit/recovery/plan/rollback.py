@@ -11,6 +11,7 @@ from babysit.engine.climb import last_good_reading
 from babysit.model.checkpoint import DAMAGED, USABLE, Checkpoint
 from babysit.model.config import run_entry
 from babysit.model.errors import Refusal
+from babysit.model.hook import Hook
 from babysit.model.recipe import BY_HOOK, Resume
 from babysit.model.snapshot import Run
 from babysit.recovery.plan.blowup import loss_history, predates
@@ -171,6 +172,11 @@ def fixed_path(source: Checkpoint, run: Run) -> str:
     return source.origin if not rolling or source.origin in (entry.path for entry in rolling) else rolling[-1].path
 
 
+def _ended_within(hook: Hook, steps: int) -> bool:
+    """Whether the hook saw a trainer fail after no more than so many updates."""
+    return bool(hook.trainer and hook.uncaught) and hook.steps is not None and hook.steps_before + hook.steps <= steps
+
+
 def require_nothing_to_lose(run: Run, *, blew_up: bool, now: float, lost_already: bool = False) -> None:
     """Raises Refusal unless starting from step 0 would lose no sound training.
 
@@ -185,6 +191,8 @@ def require_nothing_to_lose(run: Run, *, blew_up: bool, now: float, lost_already
     readings = run.loss.count if run.loss else 0
     few = _FIRST_STEPS if lost_already and "checkpoint" not in attempt.markers else 1
     barely_began = max(readings, run.progress.step or 0) <= few and (run.progress.epoch or 0) <= 1
+    # An agent's log counts the environment's steps, which come before its first update.
+    barely_began |= lost_already and _ended_within(run.hook, few)
     lifetime = now - (run.log_age_s or 0) - (run.job.started_at or now)
     if barely_began and not run.checkpoints and lifetime < _START_UP_S and not (trained_earlier and not run.changes):
         return
