@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import re
-import weakref
 import zipfile
 from typing import Any
 
@@ -15,13 +14,12 @@ from .resume import path_of
 
 _ADAPTER = "stable_baselines"
 _COUNTERS = ("num_timesteps", "_episode_num", "_n_updates", "_n_calls")
-_own_warm_ups: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()  # of agents whose own was moved
 
 
 def adapt(module: Any) -> None:
     """Wraps what every algorithm's `learn` calls first, and its `save`."""
     supply.around(module.BaseAlgorithm, "_setup_learn", _setup_learn)
-    supply.around(module.BaseAlgorithm, "save", _save)
+    guard.wrap(module.BaseAlgorithm, "save", _saved)
     guard.wrap(module.BaseCallback, "on_training_end", _ended)
 
 
@@ -49,21 +47,10 @@ def _describe(agent: Any) -> None:
     supply.note(knobs=knobs)
 
 
-def _save(original: Any, agent: Any, path: Any, *args: Any, **kwargs: Any) -> Any:
-    """A saved agent has the script's own warm-up."""
-    saved = agent
-    if _own_warm_ups and agent in _own_warm_ups:
-        saved = object.__new__(type(agent))
-        vars(saved).update(vars(agent), learning_starts=_own_warm_ups[agent])
-    result = original(saved, path, *args, **kwargs)
-    guard.call(_note_save, path)
-    return result
-
-
-def _note_save(path: Any) -> None:
+def _saved(result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     """So that a resumed job's steps are counted on from the optimizer's, and not from the environment's."""
-    if name := path_of(path):
-        training.current().saved(name if os.path.splitext(name)[1] else f"{name}.zip")
+    if path := path_of(guard.argument(args, kwargs, 1, "path")):
+        training.current().saved(path if os.path.splitext(path)[1] else f"{path}.zip")
 
 
 def _scaled(schedule: Any, factor: float) -> Any:
@@ -82,13 +69,20 @@ def _restore(agent: Any, callback: Any, path: str, origin: str) -> None:
 
     with zipfile.ZipFile(path) as archive:
         stored = json.loads(archive.read("data"))
+    calls = (stored["num_timesteps"] - agent.num_timesteps) // agent.n_envs
+    missing = []
+    if getattr(agent, "replay_buffer", None) is not None:
+        if buffer := _beside(origin, "replay_buffer"):
+            agent.load_replay_buffer(buffer)
+        else:
+            _warm_up(agent, min(agent.learning_starts, stored["num_timesteps"]))
+            missing.append("its replay buffer was not saved, and is filled anew")
     _, parameters, variables = save_util.load_from_zip_file(path, load_data=False, device=agent.device)
     agent.set_parameters(parameters, exact_match=True)
     training.current().resume.loaded(path, parameters)
     for name, value in (variables or {}).items():
         if value is not None:
             save_util.recursive_setattr(agent, f"{name}.data", value.data)
-    calls = (stored["num_timesteps"] - agent.num_timesteps) // agent.n_envs
     vars(agent).update({name: stored[name] for name in _COUNTERS if name in stored})
     agent._num_timesteps_at_start = agent.num_timesteps
     waiting = [callback]
@@ -97,14 +91,6 @@ def _restore(agent: Any, callback: Any, path: str, origin: str) -> None:
         waiting += getattr(each, "callbacks", [])
         if getattr(each, "pbar", None) is not None:
             each.pbar.update(calls * agent.n_envs)
-    missing = []
-    if getattr(agent, "replay_buffer", None) is not None:
-        if buffer := _beside(origin, "replay_buffer"):
-            agent.load_replay_buffer(buffer)
-        else:
-            _own_warm_ups[agent] = warm_up = agent.learning_starts
-            agent.learning_starts += agent.num_timesteps
-            missing.append(f"its replay buffer was not saved, and is filled anew for {warm_up} steps with no update")
     if (normalizer := agent.get_vec_normalize_env()) is not None:
         if statistics := _beside(origin, "vecnormalize"):
             saved = vars(save_util.load_from_pkl(statistics))
@@ -113,6 +99,28 @@ def _restore(agent: Any, callback: Any, path: str, origin: str) -> None:
         else:
             missing.append("the statistics of its VecNormalize were not saved, and are gathered anew")
     supply.note(not_restored=missing)
+
+
+def _warm_up(agent: Any, steps: int) -> None:
+    """Fills the replay buffer as at the start. It comes before the count is restored, so it costs the run no update."""
+    from stable_baselines3.common import type_aliases  # type: ignore[import-not-found,unused-ignore]
+
+    def show_work(*_: Any) -> bool:
+        guard.call(training.current().worked)  # else a slow environment would pass for a hang
+        return True
+
+    if calls := steps // agent.n_envs:
+        supply.say(f"its replay buffer was not saved, so it first takes {steps} steps of warm-up again")
+        agent.collect_rollouts(
+            agent.env,
+            callback=agent._init_callback(show_work),
+            train_freq=type_aliases.TrainFreq(calls, type_aliases.TrainFrequencyUnit.STEP),
+            replay_buffer=agent.replay_buffer,
+            action_noise=agent.action_noise,
+            learning_starts=agent.learning_starts,
+        )
+        agent.ep_info_buffer.clear()  # random play is not to count in its scores
+        agent.ep_success_buffer.clear()
 
 
 def _beside(checkpoint: str, kind: str) -> str | None:

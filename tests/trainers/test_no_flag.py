@@ -80,13 +80,13 @@ def test_an_agent_whose_first_batch_does_not_fit_starts_again_with_it_in_two_pie
     assert "evaluation" not in workspace.read("screen.md")
 
 
-def test_a_resumed_agent_counts_on_from_its_updates_and_saves_its_own_warm_up(workspace):
+def test_an_agent_that_has_to_fill_its_replay_buffer_again_loses_no_updates_to_that(workspace):
     harness.install(workspace.root, "sb3_dqn")
     status, _ = harness.run(workspace, "kill")
     screen = workspace.read("screen.md")
-    assert (status, "own 32" in screen, "filled anew for 32 steps with no update" in screen) == (0, True, True)
-    # One update to 4 steps, but for the two warm-ups and the update that was due as it saved.
-    assert workspace.check()["runs"][0]["progress"]["step"] == (960 - 2 * 32) // 4 - 1
+    assert (status, "own 32" in screen, "32 steps of warm-up again" in screen) == (0, True, True)
+    # One update to 4 steps, but for the warm-up and the update that was due as it saved.
+    assert workspace.check()["runs"][0]["progress"]["step"] == (960 - 32) // 4 - 1
 
 
 def test_a_second_training_is_not_resumed(workspace):
