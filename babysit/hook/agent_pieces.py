@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any
 
 from . import supply, training
+from .batches import pieces
 from .tensors import Tensor, torch
 
 # What the algorithms call on a network as they train. Each gives a row for each row that it is given.
@@ -31,10 +32,10 @@ def batch_size_of(agent: Any) -> int | None:
 
 def train_in_pieces(agent: Any, size: int) -> None:
     """The networks are changed only while it trains, and the agent not at all, as checkpoints hold its attributes."""
-    meant = weakref.ref(agent)
+    meant: Any = weakref.ref(agent)
 
     def train(original: Any, trained: Any, *args: Any, **kwargs: Any) -> Any:
-        if id(trained) != id(meant()):
+        if trained is not meant():
             return original(trained, *args, **kwargs)
         kind = sys.modules["stable_baselines3.common.policies"].BaseModel
         networks = [network for network in trained.policy.modules() if isinstance(network, kind)]
@@ -65,12 +66,11 @@ def _in_pieces(function: Any, size: int, /, *args: Any, **kwargs: Any) -> Any:
         piece_args, piece_kwargs = tree.tree_unflatten(list(piece), form)
         return function(*piece_args, **piece_kwargs)
 
-    count, results = -(-rows // size), []
-    for at in range(count):
-        span = slice(rows * at // count, rows * (at + 1) // count)
+    results = []
+    for span in pieces(rows, size):
         piece = [leaf[span] if isinstance(leaf, Tensor) and leaf.shape[:1] == (rows,) else leaf for leaf in leaves]
         result = checkpoint(call, *piece, use_reentrant=False) if torch.is_grad_enabled() else call(*piece)
         parts, result_form = tree.tree_flatten(result)
         results.append(parts)
-    training.current().split_batch(size, count)
+    training.current().split_batch(size, len(results))
     return tree.tree_unflatten([None if parts[0] is None else torch.cat(parts) for parts in zip(*results)], result_form)

@@ -47,6 +47,12 @@ class Batches:
                 self._sizes.append(size)
 
 
+def pieces(rows: int, size: int) -> list[slice]:
+    """The fewest parts of a batch that hold at most `size` rows each, as even as can be."""
+    count = -(-rows // size)
+    return [slice(rows * at // count, rows * (at + 1) // count) for at in range(count)]
+
+
 def usual(recent: deque[int]) -> int | None:
     """The usual one of the latest values. The median: an epoch's last batch or step may be short."""
     ordered = sorted(recent.copy())

@@ -17,7 +17,7 @@ from typing import Any, Callable, Iterator
 from . import agreement, guard
 from .snapshots import trained_by
 from .step_checks import with_spoilt_momentum
-from .tensors import PendingValues, Tensor, norms, readable, torch
+from .tensors import Tensor, read_norms, readable, torch
 
 _IMMUTABLE = (int, float, str, type(None), torch.dtype, torch.device, Enum)
 _DEEPEST = 6
@@ -58,7 +58,7 @@ def hold_back(optimizer: Any) -> HeldStep | None:
 def gradient_norms(gradients: list[Any]) -> list[float]:
     """The norm of each. One that cannot be read counts as 0."""
     found = [readable(gradient._values() if gradient.is_sparse else gradient) for gradient in gradients]
-    return PendingValues(norms([torch.zeros(1) if data is None else data for data in found])).values()
+    return read_norms([torch.zeros(1) if data is None else data for data in found])
 
 
 def inside_other_hooks(optimizer: Any, before: Callable[[], None], after: Callable[[], None], *, wait: bool) -> None:

@@ -132,13 +132,13 @@ def _note_batch_size(model: Any) -> None:
 
 def _train_in_pieces(model: Any, size: int) -> None:
     from . import training
+    from .batches import pieces
 
     original, tree = model.train_function, sys.modules["keras.src.tree"]
 
     def babysit_hook(batches: Any) -> Any:
         (batch,), optimizer = batches, model.optimizer
         rows, apply = _rows_in(batch), optimizer.apply
-        count = -(-rows // size)
         sums: dict[int, Any] = {}
 
         def accumulate(gradients: Any, variables: Any = None) -> None:
@@ -151,10 +151,9 @@ def _train_in_pieces(model: Any, size: int) -> None:
 
         vars(optimizer)["apply"] = accumulate
         try:
-            for piece in range(count):
-                start, end = rows * piece // count, rows * (piece + 1) // count
+            for span in pieces(rows, size):
+                start, end = span.start, span.stop
                 training.current().fetched(end - start, 0)
-                span = slice(start, end)
                 logs = original(
                     [tree.map_structure(lambda part, span=span: None if part is None else part[span], batch)]
                 )

@@ -8,7 +8,7 @@ import weakref
 from itertools import compress
 from typing import Any, Iterator
 
-from .tensors import PendingValues, norms, readable, torch
+from .tensors import read_norms, readable, torch
 
 _SETTINGS = ("param_groups", "defaults")  # of an optimizer. They are the script's
 _DEEPEST = 3  # as in `state[parameter]["slow"]`
@@ -85,7 +85,7 @@ class Models:
 def norm_of(tensors: list[Any]) -> float:
     """The norm of all the tensors together. It waits for their device."""
     plain = [data for data in map(readable, tensors) if data is not None]
-    return math.sqrt(sum(value * value for value in PendingValues(norms(plain)).values()))
+    return math.sqrt(sum(value * value for value in read_norms(plain)))
 
 
 def _has_shape_of_largest(objects: list[Any], parameters: list[Any]) -> bool:

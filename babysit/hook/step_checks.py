@@ -7,7 +7,7 @@ from collections import deque
 from typing import Any, Callable
 
 from .device_probe import DeviceProbe
-from .tensors import PendingValues, has_events, is_on_host, norms, readable, torch, unobserved
+from .tensors import PendingValues, has_events, is_on_host, read_norms, readable, torch, unobserved
 
 _SMALL = 4096  # elements
 
@@ -95,7 +95,7 @@ class WeightCheck:
     def look(self, parameters: list[Any], *, loss_is_bad: bool) -> tuple[list[int], float]:
         """Returns their ids, and the norm of the finite ones. It waits for the device."""
         held = {id(parameter): data for parameter in parameters if (data := readable(parameter)) is not None}
-        sizes = dict(zip(held, PendingValues(norms(list(held.values()))).values()))
+        sizes = dict(zip(held, read_norms(list(held.values()))))
         # Half precision overflows in the norm long before it does in the weights.
         states = {key: _state(size, held[key]) for key, size in sizes.items()}
         worse = [key for key, state in states.items() if state > self._first.setdefault(key, state)]
@@ -114,7 +114,7 @@ def with_spoilt_momentum(optimizer: Any) -> list[int]:
         for data in map(readable, state.values())
         if data is not None and data.dim()  # a lone number may be a mere statistic
     ]
-    sizes = PendingValues(norms([data for _, data in held])).values()
+    sizes = read_norms([data for _, data in held])
     return list({key: None for (key, data), size in zip(held, sizes) if _state(size, data)})
 
 

@@ -92,6 +92,11 @@ def norms(tensors: list[Any]) -> list[Any]:
     return found
 
 
+def read_norms(tensors: list[Any]) -> list[float]:
+    """The norm of each tensor. It waits for their device."""
+    return PendingValues(norms(tensors)).values()
+
+
 def _alike(tensors: list[Any]) -> Iterable[list[int]]:
     groups: dict[object, list[int]] = {}
     for at, tensor in enumerate(tensors):

@@ -284,11 +284,12 @@ class Training:
     def model_filled(self, module: Any, state: Any, missing: list[str]) -> None:
         """Notes that the script has loaded weights."""
         self.resume.model_filled(module, state, missing)
-        self.rescuer.script_loaded(module.parameters())
-        if self.models.script_loaded(list(module.parameters()), self.optimizers.values(), self.steps):
+        parameters = list(module.parameters())
+        self.rescuer.script_loaded(parameters)
+        if self.models.script_loaded(parameters, self.optimizers.values(), self.steps):
             self.end_routine()
         if self._weights.bad:  # the script may be putting things right by itself
-            self._put_right(self.looks.parameters() or list(module.parameters()))
+            self._put_right(self.looks.parameters() or parameters)
             self.changed()
 
     def saved(self, target: object) -> None:

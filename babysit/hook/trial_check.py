@@ -13,7 +13,7 @@ from typing import AbstractSet, Any
 from . import script_loop
 from .model_loops import COUNT, EPOCHS, FOLDS, ROUNDS, SETTINGS, kinds_of_loops, kinds_of_running_loops
 from .snapshots import trained_by
-from .tensors import PendingValues, Tensor, norms, readable, unobserved
+from .tensors import Tensor, read_norms, readable, unobserved
 
 _SWEEP = re.compile(r"-packages/(optuna|hyperopt|keras_tuner|ray/tune|wandb/agents|sklearn/model_selection)/")
 _MOST_LOADS = 4
@@ -104,7 +104,7 @@ class TrialCheck:
 
 def _sizes(parameters: list[Any]) -> list[float]:
     with unobserved():
-        return PendingValues(norms([data for data in map(readable, parameters) if data is not None])).values()
+        return read_norms([data for data in map(readable, parameters) if data is not None])
 
 
 def _plain(value: object) -> object:
