@@ -34,8 +34,9 @@ def _called(recipe: Recipe, call: TrainerCall) -> Trainer | None:
 
     if recipe.trainer and recipe.trainer.adapter == call.adapter:
         return recipe.trainer
-    described = (hooked for hooked in known().hooked_trainers if hooked.adapter == call.adapter)
-    return next((as_trainer(hooked, once=False) for hooked in described), None)
+    described = [as_trainer(hooked, once=False) for hooked in known().hooked_trainers if hooked.adapter == call.adapter]
+    # Libraries that share an adapter differ in their knobs.
+    return max(described, key=lambda trainer: len(call.knobs.keys() & trainer.knobs), default=None)
 
 
 def _why_not(trainer: Trainer, call: TrainerCall | None, hook: Hook) -> str | None:
