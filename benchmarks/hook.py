@@ -20,9 +20,10 @@ from babysit.state.hookfolder import HookFolder
 TRAINS = """
 import statistics, sys, time, torch
 torch.set_num_threads(1)
-width, turns = map(int, sys.argv[1:3])
+width, turns, count = map(int, sys.argv[1:4])
 model = torch.nn.Sequential(*(layer for _ in range(10) for layer in (torch.nn.Linear(width, width), torch.nn.Tanh())))
-optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5, fused=True)
+parts = [model[at * 20 // count : (at + 1) * 20 // count] for at in range(count)]
+steppers = [torch.optim.AdamW(part.parameters(), lr=1e-5, fused=True) for part in parts]
 data = torch.utils.data.TensorDataset(torch.randn(32 * 64, width))
 def batches():
     while True:
@@ -31,9 +32,11 @@ source = batches()
 def train(steps):
     began = time.perf_counter()
     for _, (x,) in zip(range(steps), source):
-        optimizer.zero_grad(set_to_none=False)
+        for optimizer in steppers:
+            optimizer.zero_grad(set_to_none=False)
         model(x).square().mean().backward()
-        optimizer.step()
+        for optimizer in steppers:
+            optimizer.step()
     return (time.perf_counter() - began) / steps
 optimizers, loader = sys.modules["torch.optim.optimizer"], torch.utils.data.dataloader._BaseDataLoaderIter
 tables = optimizers._global_optimizer_pre_hooks, optimizers._global_optimizer_post_hooks
@@ -154,8 +157,9 @@ def main(folder: Path) -> None:
     base, added = statistics.median(a for a, _ in starts), statistics.median(b - a for a, b in starts)
     print(f"`python -c pass`: {base * 1e3:.1f} ms alone, and {added * 1e3:.1f} ms more with the hook")
 
-    print(output_of(TRAINS, hooked, 400, 1800))
-    print(output_of(TRAINS, hooked, 4, 4000))
+    print(output_of(TRAINS, hooked, 400, 1800, 1))
+    print(f"with two optimizers, {output_of(TRAINS, hooked, 400, 1800, 2)}")
+    print(output_of(TRAINS, hooked, 4, 4000, 1))
     cores = os.cpu_count() or 1
     for millions, *job in ((10, 1000, 180, 1), (10, 1000, 180, cores), (100, 3162, 300, 1), (100, 3162, 300, cores)):
         print(f"{millions} million parameters, AdamW and {job[-1]} threads: {output_of(LARGE, hooked, *job)}")

@@ -72,6 +72,9 @@ class Looks:
         self._owed_after_step = False
         return True
 
+    def took_routine_steps(self, optimizer_ids: set[int]) -> None:
+        self._active |= optimizer_ids
+
     def put_right(self, parameters: list[Any]) -> None:
         """After good weights may have been put back."""
         self.loss_is_bad, self._gradients_are_dropped = False, True

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Iterable
 
 from . import graph
 from .record import number
@@ -12,7 +12,7 @@ _SAMPLED_PARAMETERS, _SAMPLED_NUMBERS = 6, 2048
 _SHORTEST_GAP, _LONGEST_GAP = 4, 200  # in steps between two samples; within these, a fifth of the steps so far
 
 
-class _Optimizer:
+class OptimizerMovement:
     """What is known of one optimizer, by its own count of steps."""
 
     def __init__(self) -> None:
@@ -32,7 +32,7 @@ class Movement:
     def __init__(self) -> None:
         self.facts: dict[str, Any] = {}
         self.wants_loss = False
-        self._optimizers: dict[int, _Optimizer] = {}  # by id
+        self._optimizers: dict[int, OptimizerMovement] = {}  # by id
         self._reached: set[int] | None = None  # the ids of the parameters that a loss was last seen to depend on
 
     def backward(self, loss: Any) -> None:
@@ -43,20 +43,14 @@ class Movement:
     def forget(self, optimizer_id: int) -> None:
         self._optimizers.pop(optimizer_id, None)
 
-    def steps_to_spare(self, optimizer: Any) -> int:
-        """How many of its steps need no sample."""
-        state = self._optimizers[id(optimizer)]
-        return 0 if self.wants_loss else state.due - state.steps - 1
-
-    def passed_over(self, key: int, steps: int, passes: int) -> None:
-        """Counts steps for which `stepped` was not called."""
-        if steps and key in self._optimizers:
-            self._optimizers[key].steps += steps
-            self._optimizers[key].last_pass = passes
+    def not_due(self, keys: Iterable[int]) -> dict[int, OptimizerMovement]:
+        """Those of these optimizers whose next step needs no sample. Whoever passes over `stepped` counts it there."""
+        states = {} if self.wants_loss else {key: self._optimizers[key] for key in keys}
+        return {key: state for key, state in states.items() if state.steps + 1 < state.due}
 
     def stepped(self, optimizer: Any, passes: int) -> bool:
         """Returns whether there is news."""
-        state = self._optimizers.get(id(optimizer)) or self._optimizers.setdefault(id(optimizer), _Optimizer())
+        state = self._optimizers.get(id(optimizer)) or self._optimizers.setdefault(id(optimizer), OptimizerMovement())
         had_a_pass, state.last_pass = passes > state.last_pass, passes
         state.steps += 1
         if state.steps < state.due or is_capturing():
@@ -85,7 +79,7 @@ class Movement:
             return "detached"
         return "other-parameters" if self._reached.isdisjoint(map(id, parameters)) else "cleared"
 
-    def _frozen(self, latest: _Optimizer) -> dict[str, Any] | None:
+    def _frozen(self, latest: OptimizerMovement) -> dict[str, Any] | None:
         """Nothing is frozen while another optimizer in use moves its weights, as while half of a GAN rests."""
         in_use = [one for one in list(self._optimizers.values()) if latest.last_pass - one.last_pass < _LONGEST_GAP]
         if not all(state.still_until > state.still_since for state in in_use):
@@ -99,7 +93,7 @@ class Movement:
         }
 
 
-def _sample(state: _Optimizer, parameters: list[Any]) -> None:
+def _sample(state: OptimizerMovement, parameters: list[Any]) -> None:
     """The sums are of the bits as whole numbers, so that no change is lost in rounding."""
     spread = parameters[:: -max(len(parameters) // _SAMPLED_PARAMETERS, 1)][:_SAMPLED_PARAMETERS]
     held = [(id(parameter), data) for parameter in spread if (data := readable(parameter)) is not None]
@@ -109,7 +103,7 @@ def _sample(state: _Optimizer, parameters: list[Any]) -> None:
         state.pending = PendingValues(sums), [key for key, _ in held], state.steps
 
 
-def _compare(state: _Optimizer) -> None:
+def _compare(state: OptimizerMovement) -> None:
     if state.pending is None or not state.pending[0].is_ready():
         return
     (reading, keys, step), state.pending = state.pending, None

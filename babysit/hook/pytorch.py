@@ -107,7 +107,7 @@ def _before_step(optimizer: Any, args: Any, kwargs: Any) -> tuple[Any, Any] | No
     routine.stepping = True
     closure = args[1] if len(args) > 1 else kwargs.get("closure") if kwargs else None
     has_gradients = closure is None or not callable(closure) or isinstance(closure, torch.nn.Module)
-    if id(optimizer) != routine.unprobed:
+    if id(optimizer) not in routine.unprobed:
         guard.call(_begin_step, optimizer, has_gradients)
     if has_gradients:
         return None
@@ -137,7 +137,7 @@ class _Closure:
             optimizer, self._optimizer = self._optimizer, None  # some optimizers call it many times
             if optimizer is not None:
                 routine.stepping = True  # the closure may have stepped another optimizer
-                if id(optimizer) != routine.unprobed:
+                if id(optimizer) not in routine.unprobed:
                     guard.call(_begin_step, optimizer, True, True)
         return result
 

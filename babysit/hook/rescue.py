@@ -88,6 +88,9 @@ class Rescuer:
         self.regular.plan_routine()
         return self.regular.due - done if self._on else MOST_STEPS
 
+    def took_routine_steps(self, optimizer_ids: set[int]) -> None:
+        self._state.active.update(key for key in optimizer_ids if key in self._state.optimizers)
+
     def before_fetch(self) -> None:
         self._probe.device.before_fetch()
 

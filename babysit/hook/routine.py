@@ -1,6 +1,6 @@
 """Notes the batches, passes and steps that call for nothing else, and hands the rest to `training`.
 
-While one optimizer steps on finite losses and nothing is due, the steps are *routine*. This code runs with the
+While known optimizers step on finite losses and nothing is due, the steps are *routine*. This code runs with the
 processor's caches cold, where each operation costs a tenth of a microsecond, so it is kept to the fewest.
 """
 
@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import os
 from time import time
-from typing import Any, Callable
+from typing import Any, Callable, Container
 
+from .movement import OptimizerMovement
 from .tally import Tally
 from .tensors import Tensor
 
-_PASSED, _STEPPED, _FETCHED = Tally.took_routine_pass, Tally.took_routine_step, Tally.fetched_again
+_PASSED, _FETCHED = Tally.took_routine_pass, Tally.fetched_again
+_STEPPED, _JOINED = Tally.took_routine_step, Tally.joined_routine_step
 
 
 class Routine:
@@ -21,7 +23,7 @@ class Routine:
 
     __slots__ = (
         *("_current", "_last_step", "_loader", "_note", "_training"),
-        *("compiled_step", "on_device", "optimizer", "stepping", "unprobed", "until"),
+        *("compiled_step", "on_device", "optimizers", "stepping", "unprobed", "until"),
     )
 
     def __init__(self, current: Callable[[], Any]) -> None:
@@ -32,15 +34,15 @@ class Routine:
         self.end()
         os.register_at_fork(after_in_child=self.end)
 
-    def begin(self, optimizer: Any, last_step: int, until: float, *, trusts_loss: bool) -> None:
+    def begin(self, optimizers: dict[int, OptimizerMovement], last_step: int, until: float, trusts_loss: bool) -> None:
+        """The optimizers are given by id."""
         self._training = self._current()
         self._note, self._last_step = self._training.tally.notes.append, last_step
-        self.optimizer, self.until = id(optimizer), until
-        self.unprobed = self.optimizer if trusts_loss else 0  # its steps need nothing done before them
+        self.optimizers, self.until = optimizers, until
+        self.unprobed: Container[int] = optimizers if trusts_loss else ()  # their steps need nothing done before them
 
     def end(self) -> None:
-        self.optimizer = self.unprobed = self._loader = 0  # ids
-        self.until = 0.0
+        self.optimizers, self.unprobed, self._loader, self.until = {}, (), 0, 0.0
 
     def begin_fetch(self) -> None:
         """Before a DataLoader's iterator gives a batch, if `on_device`."""
@@ -79,22 +81,29 @@ class Routine:
     def stepped(self, optimizer: Any) -> None:
         """After a step. An optimizer that calls its base class's `step`, or wraps another, fires each hook twice."""
         if not self.stepping:
-            if not self.optimizer:
+            if not self.optimizers:
                 self._current().rescuer.go_back_again()
             return
-        self.stepping = False
-        if id(optimizer) == self.optimizer:
-            training, now = self._training, time()
-            training.steps += 1
-            self._note((_STEPPED, now, optimizer.param_groups[0].get("lr")))
-            if now >= self.until or training.steps >= self._last_step:
-                training.end_routine()
-                training.changed()
-        else:
+        self.stepping, key = False, id(optimizer)
+        if key not in self.optimizers:
             training = self._current()
-            if not self.optimizer:
+            if not self.optimizers:
                 training.end_step(optimizer)
             training.stepped(optimizer)
+            return
+        training, own, now = self._training, self.optimizers[key], time()
+        own.steps += 1
+        own.last_pass = training.passes
+        if key in training.round:
+            training.steps += 1
+            training.round = {key}
+            self._note((_STEPPED, now, optimizer.param_groups[0].get("lr")))
+        else:
+            training.round.add(key)
+            self._note((_JOINED,))
+        if now >= self.until or training.steps >= self._last_step or own.steps + 1 >= own.due:
+            training.end_routine()
+            training.changed()
 
 
 def _first(losses: Any) -> Any:

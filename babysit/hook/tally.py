@@ -102,6 +102,10 @@ class Tally:
     def took_routine_step(self, now: float, rate: object) -> None:
         """One after which the rescuer was not called."""
         self.stepped(now, rate)
+        self.joined_routine_step()
+
+    def joined_routine_step(self) -> None:
+        """For a further optimizer's part of one."""
         self.level.was_high = self.level.high
 
     def put_right(self) -> None:

@@ -36,12 +36,13 @@ class Training:
         self._weights = self.looks.weights
         self._note = self.tally.notes.append
         self.steps = self.passes = 0
-        self._steps_before_routine = 0
+        self._before_routine: dict[int, int] = {}  # by id, the steps that each optimizer in the routine had taken
         self._began = time.monotonic()
         self._thread = threading.main_thread()
         self.optimizers: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._first_steps: dict[int, int] = {}  # by the id of each living optimizer that has stepped
-        self._round: set[int] = set()  # the optimizers of the present step; a GAN has two
+        self.round: set[int] = set()  # the optimizers of the present step; a GAN has two
+        self._may_be_routine: set[int] = set()  # those of the present model that have stepped twice
         self._freed: list[int] = []  # and not yet forgotten
         self.models = ModelsInTurn()
         self._movement, self._device_loss = Movement(), DeviceLoss()
@@ -82,31 +83,34 @@ class Training:
 
     def _joins_step(self, key: int) -> bool:
         """One that comes late to those of the present step takes over from them, as in a new stage."""
-        if key in self._round or not self._round:
+        if key in self.round or not self.round:
             return False
-        return key in self._first_steps or all(self.steps <= self._first_steps.get(at, 0) + 1 for at in self._round)
+        return key in self._first_steps or all(self.steps <= self._first_steps.get(at, 0) + 1 for at in self.round)
 
     def is_searching_rate(self) -> bool:
         return self.tally.search.is_under_way(self.steps)
 
     def end_routine(self) -> None:
         """Brings everything up to date. Steps are attended to one by one, until one of them begins a routine again."""
-        key = routine.optimizer
+        optimizers = routine.optimizers
         routine.end()
         self.tally.catch_up()
-        if key:
-            self._movement.passed_over(key, self.steps - self._steps_before_routine, self.tally.passes_at_step)
+        if optimizers:
+            stepped = {key for key, own in optimizers.items() if own.steps > self._before_routine[key]}
+            self.looks.took_routine_steps(stepped)
+            self.rescuer.took_routine_steps(stepped)
 
-    def _begin_routine(self, optimizer: Any, now: float) -> None:
-        steps = min(self._movement.steps_to_spare(optimizer), self.rescuer.plan_routine(self.steps))
-        if steps > 0 and self.resume.settled and self.looks.is_calm:
-            self._steps_before_routine, until = self.steps, min(self.looks.due, now + _LONGEST_ROUTINE_S)
-            routine.begin(optimizer, self.steps + steps, until, trusts_loss=self.rescuer.regular.trusts_loss)
+    def _begin_routine(self, now: float) -> None:
+        optimizers, steps = self._movement.not_due(self._may_be_routine), self.rescuer.plan_routine(self.steps)
+        if optimizers and steps > 0 and self.resume.settled and self.looks.is_calm:
+            self._before_routine = {key: own.steps for key, own in optimizers.items()}
+            until = min(self.looks.due, now + _LONGEST_ROUTINE_S)
+            routine.begin(optimizers, self.steps + steps, until, self.rescuer.regular.trusts_loss)
 
     def begin_step(self, optimizer: Any, has_gradients: bool, in_closure: bool) -> None:
         """Lets the rescuer take the copies that this step may need."""
         self.forget_freed()
-        if id(optimizer) != routine.optimizer:
+        if id(optimizer) not in routine.optimizers:
             self.end_routine()
             is_other = self.models.is_other_model(optimizer, self.steps, after_rate_search=self.is_searching_rate())
             if is_other and not is_capturing():
@@ -114,6 +118,7 @@ class Training:
         self.rescuer.before_step(optimizer, has_gradients, in_closure)
 
     def _turn_to(self, optimizer: Any) -> None:
+        self._may_be_routine.clear()
         self.looks.leave_model()
         self.rescuer.turn_to(optimizer, is_new=self.models.turn_to(optimizer, self.steps))
 
@@ -168,7 +173,8 @@ class Training:
             key = self._freed.pop()
             self.end_routine()
             self._first_steps.pop(key, None)
-            self._round.discard(key)
+            self.round.discard(key)
+            self._may_be_routine.discard(key)
             self.rescuer.optimizer_freed(key)
             self.models.optimizer_freed(key)
             self._movement.forget(key)
@@ -247,17 +253,19 @@ class Training:
             self.changed()
         if not self.passes and not any(parameter.grad is not None for parameter in trained_by([optimizer])):
             return  # FSDP takes a step in order to load the optimizer's state
-        joins, is_alone = self._joins_step(key), self._round == {key}
+        joins = self._joins_step(key)
+        if key in self._first_steps and optimizer.param_groups:
+            self._may_be_routine.add(key)
         self._meet(optimizer)
         if not joins:
             self.count_step(optimizer.param_groups[0].get("lr") if optimizer.param_groups else None)
-            self._round = set()
-        self._round.add(key)
+            self.round = set()
+        self.round.add(key)
         self.tally.trained_at = time.time()
         if self.looks.stepped(optimizer, now):
             self._note_rates(optimizer)
-        if is_alone and optimizer.param_groups:
-            self._begin_routine(optimizer, now)
+        if key in self._may_be_routine:
+            self._begin_routine(now)
         self.changed()
 
     def keras_stepped(self, optimizer: Any) -> None:
@@ -288,6 +296,7 @@ class Training:
         self.rescuer.script_loaded(parameters)
         if self.models.script_loaded(parameters, self.optimizers.values(), self.steps):
             self.end_routine()
+            self._may_be_routine.clear()
         if self._weights.bad:  # the script may be putting things right by itself
             self._put_right(self.looks.parameters() or parameters)
             self.changed()
@@ -308,6 +317,7 @@ class Training:
         """Looks at the weights as the program ends."""
         if routine.compiled_step:
             self._count_compiled_step()
+        self.end_routine()
         self.looks.program_ends()
 
     def _begin(self, loss: Any) -> None:

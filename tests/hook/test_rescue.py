@@ -76,6 +76,15 @@ def test_optimizers_that_share_a_step_drop_it_once(tmp_path):
     assert (jobs["layers_split_climb"].loss < 0.01, jobs["layers_split_climb"].hook.rescues[-1].held) == (True, True)
 
 
+def test_several_optimizers_take_routine_steps_and_are_still_counted_watched_and_put_back(tmp_path):
+    late = "quick_layers_split_with_a_bad_gradient"
+    jobs, _ = run_all(tmp_path, "without_batch_50", "quick_layers_split", late, "critic_and_generator")
+    exact, gan = jobs["quick_layers_split"], jobs["critic_and_generator"]
+    assert (exact.weights, dropped(exact), exact.hook.steps) == (jobs["without_batch_50"].weights, [(50, 50)], 200)
+    assert (jobs[late].loss < 0.1, [first > 45 for first, _ in dropped(jobs[late])]) == (True, [True])
+    assert (gan.hook.steps, gan.hook.passes, gan.hook.weights_finite, gan.attended < 200) == (1000, 1200, False, True)
+
+
 def test_an_earlier_optimizer_may_be_freed_at_any_moment(tmp_path):
     jobs, _ = run_all(tmp_path, "optimizers_freed_at_any_moment", "earlier_optimizer_freed")
     assert [(job.loss < 0.1, bool(job.hook.rescues)) for job in jobs.values()] == [(True, True)] * 2

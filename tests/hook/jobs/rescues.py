@@ -309,8 +309,8 @@ def own_optimizer_that_mends():
     return Job(OwnSGD, norm=False, mend=True).train([50])
 
 
-def bad_gradient_of_a_finite_loss():
-    job = Job().train(last=49)
+def bad_gradient_of_a_finite_loss(kind=torch.optim.Adam):
+    job = Job(kind).train(last=49)
     (job.model(batch(50)[0]) * 0).abs().sqrt().sum().backward()
     job.optimizer.step()
     return job.train(first=51)
@@ -416,6 +416,36 @@ def layers_split_with_a_bad_shard():
 
 def layers_split_climb():
     return rate_warms_up_too_far(kind=partial(Split, kind=torch.optim.SGD))
+
+
+def quick_layers_split():
+    as_if_quick()
+    return layers_split()
+
+
+def quick_layers_split_with_a_bad_gradient():
+    """The snapshot that it goes back to must hold both optimizers, though few of their steps were attended to."""
+    as_if_quick()
+    hook("snapshot_pace").SnapshotPace.steps_to_next = lambda *_: 4
+    return bad_gradient_of_a_finite_loss(Split)
+
+
+def critic_and_generator():
+    """The second steps after every fifth step of the first. Its weights go bad with no sign in a loss."""
+    as_if_quick()
+    critic, generator, training, attended = Job(), Job(), hook("training").current(), []
+    stepped = training.stepped
+    training.stepped = lambda optimizer: (attended.append(optimizer), stepped(optimizer))
+    training.rescuer._on, hook("looks")._LOOK_INTERVAL_S = False, math.inf
+    for step in range(1, 1001):
+        critic.step(step)
+        if step % 5 == 1:
+            generator.step(step)
+        if step == 991:
+            training.last_look(), training.end_routine()
+    generator.model[0].weight.data[0] = math.nan
+    training.last_look()
+    return SimpleNamespace(truth=lambda: {"attended": len(attended)})
 
 
 def with_step_hooks(train=lambda job: job.train([50]), mend=False):
