@@ -14,6 +14,7 @@ the weights, through `graph` and `tensors`, and `resume` tells what was restored
 in `spare_memory` within `free_memory`, has ranks act together through `agreement`, and tells `rescue_history`.
 `snapshot_pace` spaces them, and `packed_state` takes nested state apart for them. Large ones lie in `watched_memory`,
 under `memory_watcher`. `next_memory` gets room ready, `held_step` spares a copy, and `keras_rescue` adapts Keras.
+On a GPU, `device_probe` waits for what `wait_costs` allows, and `device_skip` has the device skip a step by itself.
 `models_in_turn` numbers a process's models, and `trial_check` tells folds from a sweep, with `model_loops`.
 
 The adapters `transformers`, `lightning` (with `loaders`), `keras_fit` and `stable_baselines` (with `agent_pieces`) give

@@ -1,7 +1,7 @@
 """Learns of a bad batch on a GPU before its step, where the wait for that is measured to cost next to nothing.
 
 The host runs ahead of the device. It can wait for the loss while the backward pass keeps the device busy, and only
-after a bad loss for the gradient. Where even that would slow the job, a bad gradient is seen one step late.
+after a bad loss for the gradient. A bad gradient that was not waited for is seen one step late.
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ from .tensors import PendingValues, has_events
 from .wait_costs import MEASURED_STEPS, SHARE_OF_TIME, UNWAITED_STEPS, WaitCosts
 
 _FIRST_MEASURED, _MEASURE_EVERY = 20, 5000  # steps
+_STEPS_AFTER_SKIP = 16  # that wait, so that a blow-up or a run of bad batches is seen for what it is
 _STEPS_A_READING = 16  # where any reading waits for all the device's work
 
 
@@ -27,6 +28,7 @@ class DeviceProbe:
     def __init__(self) -> None:
         self.waits_for = "nothing"
         self.is_prompt = False  # the last answer was about the coming step
+        self.unwaited: Any = None  # NaN if the coming step's gradient is bad though its loss is not. On the device
         self._steps = self._unread = self._wary_until = 0
         self._has_passed = False  # since the last step. Optimizers that step with no pass between them share one
         self._waits = False  # for the gradients of this step
@@ -40,6 +42,10 @@ class DeviceProbe:
         if get_ident() == self._thread:
             self._costs.host_went_on(to_load=True)
 
+    def workers_gave_batch(self) -> None:
+        if get_ident() == self._thread:
+            self._costs.workers_gave_batch()
+
     def before_pass(self, loss: PendingValues | None) -> None:
         self._costs.host_went_on(to_load=False)
         self._has_passed = True
@@ -51,9 +57,10 @@ class DeviceProbe:
         """Whether this step's gradient is bad, or the one before, if that was not known in time."""
         earlier, self.is_prompt = self._earlier.pop(optimizer_id, None), False
         can_ask, self._unread = has_events(gradient), self._unread + 1
-        present = None
+        present = value = self.unwaited = None
         if can_ask or self._wants_gradient or self._unread >= _STEPS_A_READING:
-            present, self._unread = PendingValues([gradient.detach().sum()]), 0
+            value = (gradient.detach() * 0).sum()  # a sum of the numbers themselves could overflow
+            present, self._unread = PendingValues([value]), 0
         was_spoilt = earlier is not None and _is_bad(earlier)
         if self._has_passed:
             self._begin_step(present)
@@ -62,9 +69,17 @@ class DeviceProbe:
             self.is_prompt = self._waits or (can_ask and agreement.count() == 1 and present.is_ready())
             if self.is_prompt:
                 return _is_bad(present)
+            self.unwaited = value if self.waits_for == "loss" else None
         if present:
             self._earlier[optimizer_id] = present
         return was_spoilt
+
+    def hand_over(self, optimizer_id: int) -> PendingValues:
+        """The reading of `unwaited`, for a step that the device will skip if need be."""
+        return self._earlier.pop(optimizer_id)
+
+    def device_skipped(self) -> None:
+        self._wary_until = max(self._wary_until, self._steps + _STEPS_AFTER_SKIP)
 
     def forget(self) -> None:
         """Drops answers that are about weights which are gone."""

@@ -110,12 +110,9 @@ class Looks:
         self.weights.forget()
 
     def program_ends(self) -> None:
-        try:
-            self.weights.collect(wait=True)
-            self._look(self.parameters())
-            self.weights.collect(wait=True)
-        except RuntimeError:  # the device has failed, which is how the job ended and no fault of the hook's
-            pass
+        self.weights.collect(wait=True)
+        self._look(self.parameters())
+        self.weights.collect(wait=True)
 
     def parameters(self, loss: Any = None) -> list[Any]:
         """Those being trained now: by the optimizers that have stepped of late, or else by the loss's graph."""

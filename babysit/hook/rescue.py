@@ -7,12 +7,14 @@ is seen late, it has regular snapshots.
 
 from __future__ import annotations
 
+import math
 import time
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, Iterable, Iterator
 
 from . import agreement, script_loop
+from .device_skip import DeviceSkip, reset_after_error
 from .held_step import HeldStep, call_own_post_hook_last, has_other_hooks, hold_back, inside_other_hooks, post_hooks_of
 from .loss_level import LossLevel
 from .regular_snapshots import BLOWN_UP, RegularSnapshots
@@ -37,6 +39,7 @@ class Rescuer:
         self._training = training
         self._snapshots = SnapshotStore(settings.get("memory_share", 0))
         self._probe, self._state = GradientProbe(), TrainedState()
+        self.device, self._skip = self._probe.device, DeviceSkip()
         self.regular = RegularSnapshots(self._snapshots, self._state, self.history, self._probe, training)
         self._on = self._on_for_next_model = bool(settings.get("most"))
         self._done = self._needless = 0
@@ -55,7 +58,7 @@ class Rescuer:
         models = self._training.models
         self.history.turn_to(models.present, models.began_at)
         self.loss.forget()
-        self._probe.device.forget()
+        self.device.forget()
         self._state.forget()
         self._snapshots.pass_on(None)
         self._went_back_to = None
@@ -67,18 +70,20 @@ class Rescuer:
 
     def optimizer_freed(self, key: int) -> None:
         self._state.active.discard(key)
+        self._skip.forget(key)
         self._snapshots.forget(key, keep_weights=self.has_snapshot and self._training.models.is_for_one_epoch(key))
 
     def script_loaded(self, tensors: Iterable[Any]) -> None:
         """What the script loads wins: nothing from before is put back over it, and the rate is its own again."""
         loaded = set(map(id, tensors)) if self._state.optimizers or self.has_snapshot else set()
         if not loaded.isdisjoint(map(id, self._state.parameters)) or self._snapshots.outlive_optimizer_of(loaded):
+            self.note_skipped_steps()
             self._training.end_routine()
             self._snapshots.kept, self.regular.due, self._spoilt_on_purpose = [], 0, False
             self._suspect, self._just_before = bool(self._held), None  # a step hook may load
             self._went_back_to = None
             self.loss.forget()
-            self._probe.device.forget()
+            self.device.forget()
             self.history.script_loaded()
 
     def plan_routine(self, done: int) -> int:
@@ -91,17 +96,16 @@ class Rescuer:
     def took_routine_steps(self, optimizer_ids: set[int]) -> None:
         self._state.active.update(key for key in optimizer_ids if key in self._state.optimizers)
 
-    def before_fetch(self) -> None:
-        self._probe.device.before_fetch()
-
     def before_pass(self, loss: PendingValues | None) -> None:
         """For a loss on a device."""
         if self._on:
-            self._probe.device.before_pass(loss)
+            self.device.before_pass(loss)
 
     def before_step(self, optimizer: Any, has_gradients: bool, in_closure: bool = False) -> None:
         """A step with a closure, as in Lightning, calls it twice: first without the gradients, then with them."""
         done, is_watching = self._training.steps_before(optimizer), self._on and not is_capturing()
+        reset_after_error(optimizer)
+        self.note_skipped_steps(done)
         if is_watching and id(optimizer) not in self._state.active:
             self._meet(optimizer, done)
         if self.history.lr_scale != 1 and self._rates is None:
@@ -148,6 +152,16 @@ class Rescuer:
                 self.history.stepped(self._done + 1, self.loss.present)
         return suspect
 
+    def note_skipped_steps(self, steps: float = math.inf) -> None:
+        """Counts as rescues those among the first so many that the device has skipped."""
+        for before in self._skip.skipped(steps):
+            self._training.end_routine()
+            self.device.device_skipped()
+            self.history.streak(before.step + 1, late=False)
+            self.history.add(before, before.step + 1, "batch", False, [], seconds=0)
+            self.history.note_loss_reached(self.loss.reached)
+            self._training.was_rescued(self._state.parameters)
+
     def go_back_again(self) -> None:
         """Undoes the rest of a step in which it went back: a further optimizer's part, or a wrapper's blending."""
         if self._went_back_to:
@@ -175,6 +189,7 @@ class Rescuer:
             spoilt = False
         else:
             spoilt = self._probe.is_spoilt(optimizer, self._training.looks.loss_is_bad and agreement.count() == 1)
+            self._leave_to_device(optimizer)
         if self.regular.must_plan_memory(self._done):
             with self._copying():
                 self.regular.plan_memory(self._done)
@@ -202,6 +217,13 @@ class Rescuer:
         else:
             self._make_undoable(optimizer)
 
+    def _leave_to_device(self, optimizer: Any) -> None:
+        value, self.device.unwaited = self.device.unwaited, None
+        if value is None or self.history.why_not(lower=False) or self._training.is_searching_rate():
+            return
+        if self._skip.is_possible(optimizer, value.device):
+            self._skip.skip_if_nan(optimizer, value, self.device.hand_over(id(optimizer)), self._done, self.loss.level)
+
     def _make_undoable(self, optimizer: Any) -> None:
         if self._suspect:
             with self._copying():
@@ -223,6 +245,7 @@ class Rescuer:
             self._give_up(str(reason))
 
     def _rescue(self, optimizer: Any, bad: list[int]) -> bool:
+        self.note_skipped_steps()
         began, history, step = time.monotonic(), self.history, self._done + 1
         optimizers = self._state.in_use
         relapsed, history.relapsed = history.relapsed, False
@@ -258,7 +281,7 @@ class Rescuer:
         if target.blocks:  # more trouble may follow, and the run is no longer one that must not be slowed
             self._snapshots.hurry()
         if cause != "climb" and not self._probe.is_prompt:
-            self._probe.device.came_too_late(step - target.step)
+            self.device.came_too_late(step - target.step)
         names = [self._state.models.names[key] for key in bad if key in self._state.models.names]
         averages = self._state.mend_averages() if not exact or self._script_looks_first else (0, 0)
         history.add(target, step, cause, lower, names, seconds=time.monotonic() - began)
@@ -290,7 +313,7 @@ class Rescuer:
             if not buffers_are_finite(self._state.models):
                 older.put_back([], self._state.models)
         self._state.models.reset_spoilt_statistics()
-        self._probe.device.forget()
+        self.device.forget()
         if not exact:
             self._went_back_to = target
             self._snapshots.kept = [snapshot for snapshot in self._snapshots.kept if snapshot.step <= target.step]

@@ -6,6 +6,7 @@ import time
 from typing import Any
 
 from . import agreement, record
+from .device_skip import BeforeStep
 from .snapshots import WeightSnapshot
 from .supply import say
 from .tally import Tally
@@ -63,7 +64,7 @@ class RescueHistory:
         return None
 
     def add(
-        self, target: WeightSnapshot, step: int, cause: str, lower: bool, names: list[str], *, seconds: float
+        self, target: WeightSnapshot | BeforeStep, step: int, cause: str, lower: bool, names: list[str], seconds: float
     ) -> None:
         """Notes a rescue, scales the rate if it is to be lowered, and says so in the job's log."""
         if step == self._last_step == target.step + 1 and not lower:

@@ -46,11 +46,13 @@ class Routine:
 
     def begin_fetch(self) -> None:
         """Before a DataLoader's iterator gives a batch, if `on_device`."""
-        self._current().rescuer.before_fetch()
+        self._current().rescuer.device.before_fetch()
 
     def fetched(self, iterator: Any, began: float) -> None:
         """After a DataLoader's iterator has given a batch."""
         now = time()
+        if self.on_device and getattr(iterator, "_num_workers", 0) and iterator._num_yielded > 1:
+            self._current().rescuer.device.workers_gave_batch()
         if id(iterator) == self._loader and now < self.until and iterator._num_yielded > 1:
             self._note((_FETCHED, now, now - began))
             return

@@ -119,14 +119,18 @@ class Training:
 
     def _turn_to(self, optimizer: Any) -> None:
         self._may_be_routine.clear()
+        self.rescuer.note_skipped_steps()
         self.looks.leave_model()
         self.rescuer.turn_to(optimizer, is_new=self.models.turn_to(optimizer, self.steps))
 
     def end_step(self, optimizer: Any) -> None:
         """Lets the step be undone, before anything looks at its result."""
         if self.rescuer.after_step(optimizer):
-            self._put_right(trained_by([optimizer]))
-            self.record.write()  # before the script prints its NaN
+            self.was_rescued(trained_by([optimizer]))
+
+    def was_rescued(self, parameters: list[Any]) -> None:
+        self._put_right(parameters)
+        self.record.write()  # before the script prints its NaN
 
     def _put_right(self, parameters: list[Any]) -> None:
         self.tally.put_right()
@@ -318,7 +322,9 @@ class Training:
         if routine.compiled_step:
             self._count_compiled_step()
         self.end_routine()
-        self.looks.program_ends()
+        with suppress(RuntimeError):  # the device has failed, which is how the job ended and no fault of the hook's
+            self.rescuer.note_skipped_steps()
+            self.looks.program_ends()
 
     def _begin(self, loss: Any) -> None:
         with unobserved():

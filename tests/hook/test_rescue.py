@@ -93,7 +93,7 @@ def test_an_earlier_optimizer_may_be_freed_at_any_moment(tmp_path):
 def test_on_a_simulated_gpu_a_bad_batch_costs_itself_unless_waiting_would_slow_the_job(tmp_path):
     exact = {"gpu_tutorial": "loss", "large_gpu_tutorial": "loss", "gpu_never_read": "loss"}
     exact |= {"gpu_read_before_the_step": "gradient", "gpu_faster_than_its_host": "gradient"}
-    exact |= {"gpu_two_optimizers": "loss", "gpu_tutorial_with_slow_loading": "loss"}
+    exact |= {"gpu_two_optimizers": "loss", "gpu_tutorial_with_slow_loading": "loss", "gpu_with_slow_workers": "loss"}
     late = {"gpu_with_slow_loading": "nothing", "gpu_bad_gradient_of_a_finite_loss": "loss"}
     others = ["without_batch_50", "gpu_accumulating", "gpu_accumulating_without_batch_50", "gpu_outlier", "gpu_climb"]
     jobs, _ = run_all(tmp_path, *exact, *late, *others, again := "gpu_with_slow_loading_and_more_bad_batches")
@@ -105,6 +105,24 @@ def test_on_a_simulated_gpu_a_bad_batch_costs_itself_unless_waiting_would_slow_t
     assert (dropped(jobs[again])[1], dropped(jobs[again])[2][1]) == ((54, 54), 191)  # it waits, but only for a while
     assert {name for name, job in jobs.items() if not job.loss < 0.1} == set()
     assert {name for name, job in jobs.items() if job.hook.lr_scale != 1} == {"gpu_climb"}
+
+
+def test_a_simulated_gpu_skips_a_fused_step_whose_gradient_was_not_waited_for(tmp_path):
+    exact = {f"gpu_fused_{name}": f"fused_{name}_without_batch_50" for name in ("adamw", "sgd", "adagrad", "two")}
+    others = ["and_other", "bad_shard", "bad_last_step", "bad_from_50_on", "step_that_raises", "rolls_back_itself"]
+    jobs, log = run_all(tmp_path, *exact, *exact.values(), *(f"gpu_fused_{name}" for name in others))
+    for name, skipping in exact.items():
+        job = jobs[name]
+        assert (job.weights, dropped(job), job.waits_for) == (jobs[skipping].weights, [(50, 50)], "loss"), name
+        assert (job.hook.rescues[0].held, job.hook.gradients_finite is False) == (True, False), name
+    mixed, shard, last, lasting, _, own = (jobs[f"gpu_fused_{name}"] for name in others)
+    assert ([end for _, end in dropped(mixed)], dropped(shard), dropped(last)) == ([51], [(50, 55)], [(200, 200)])
+    assert ("rescued 100 times" in lasting.hook.no_rescue, lasting.hook.weights_finite) == (True, False)
+    assert (dropped(own), {name for name, job in jobs.items() if not job.loss < 0.1}) == (
+        [],
+        {"gpu_fused_bad_from_50_on"},
+    )
+    assert "dropped step 200 and carried on" in log
 
 
 @pytest.mark.trainers
@@ -120,7 +138,7 @@ def test_waiting_for_a_simulated_gpu_slows_no_healthy_job(tmp_path):
 @pytest.mark.trainers
 def test_ranks_on_simulated_gpus_act_at_the_same_step(tmp_path):
     names = {"ddp_gpu": [50], "ddp_gpu_bad_gradient": [51], "ddp_gpu_with_a_hook_off": []}
-    names |= {"ddp_gpu_late": [50], "ddp_gpu_late_bad_gradient": [51]}
+    names |= {"ddp_gpu_late": [50], "ddp_gpu_late_bad_gradient": [51], "ddp_gpu_fused": [50]}
     jobs, _ = run_all(tmp_path, "ddp_bad_batch", *names)
     for name, steps in names.items():
         first, second = jobs[f"{name}-0"], jobs[f"{name}-1"]

@@ -816,14 +816,22 @@ def earlier_optimizer_freed():
 class GpuJob(Job):
     """`forward` and `back` are the host's and the device's milliseconds. `waits` is where the script reads a value."""
 
-    def __init__(self, forward=(5, 30), back=(10, 60), load_ms=1, waits="after the step", passes=1, **options):
+    def __init__(
+        self, forward=(5, 30), back=(10, 60), load_ms=1, waits="after the step", passes=1, workers=0, **options
+    ):
         super().__init__(**options)
         self.gpu, self.times, self.waits, self.passes = Gpu(), (load_ms, forward, back), waits, passes
         hook("snapshot_pace").SnapshotPace.steps_to_next = lambda *_: 8  # however busy the host is
         self.batches = iter(torch.utils.data.DataLoader(range(10**6), collate_fn=self.load))
+        self.batches._num_workers, self.loading = workers, deque([0.0] * 2 * workers)
 
     def load(self, _):
-        self.gpu.now += self.times[0] / 1000
+        """Workers take turns, and each has two batches on order."""
+        if not self.loading:
+            self.gpu.now += self.times[0] / 1000
+            return
+        self.gpu.now = max(self.gpu.now, self.loading.popleft())
+        self.loading.append(max(self.gpu.now, self.loading[-self.batches._num_workers]) + self.times[0] / 1000)
 
     def step(self, step, spoil=None):
         (_, forward, back), (inputs, targets), gpu = self.times, batch(step), self.gpu
@@ -873,6 +881,10 @@ def gpu_with_slow_loading():
     return GpuJob(load_ms=80, waits=None).train([50])
 
 
+def gpu_with_slow_workers():
+    return GpuJob(load_ms=500, waits=None, workers=4).train([50])
+
+
 def gpu_tutorial_with_slow_loading():
     return GpuJob(load_ms=80).train([50])
 
@@ -892,9 +904,9 @@ def gpu_accumulating_without_batch_50():
 class Split:
     """Two optimizers that share the layers, as Muon and AdamW do."""
 
-    def __init__(self, parameters, lr, kind=torch.optim.Adam):
+    def __init__(self, parameters, lr, kind=torch.optim.Adam, fused=(None, None)):
         values = list(parameters)
-        self.both = [kind(part, lr) for part in (values[:2], values[2:])]
+        self.both = [kind(part, lr, fused=each) for part, each in zip((values[:2], values[2:]), fused, strict=True)]
         self.param_groups = [optimizer.param_groups[0] for optimizer in self.both]
         self.step, self.zero_grad = (partial(self.call, name) for name in ("step", "zero_grad"))
 
@@ -907,13 +919,57 @@ def gpu_two_optimizers():
     return GpuJob(kind=Split).train([50])
 
 
-def gpu_bad_gradient_of_a_finite_loss(rank=1, **options):
+def gpu_bad_gradient_of_a_finite_loss(rank=1, bad=(50,), **options):
     job = GpuJob(**options)
-    job.train(last=49)
-    handle = next(job.model.parameters()).register_hook(lambda gradient: gradient * (math.nan if rank else 1))
-    job.step(50)
-    handle.remove()
-    return job.train(first=51)
+    for value in job.model.parameters():
+        value.register_hook(lambda gradient: gradient * (math.nan if rank and step in bad else 1))
+    for step in range(1, STEPS + 1):
+        job.step(step)
+    return job
+
+
+FUSED = {
+    "adamw": {"kind": torch.optim.AdamW, "fused": True},
+    "sgd": {"kind": torch.optim.SGD, "fused": True, "momentum": 0.9},
+    "adagrad": {"kind": torch.optim.Adagrad, "fused": True, "lr": 0.3},
+    "two": {"kind": Split, "fused": (True, True)},
+}
+for name, options in FUSED.items():
+    globals()[f"gpu_fused_{name}"] = partial(gpu_bad_gradient_of_a_finite_loss, **options)
+    globals()[f"fused_{name}_without_batch_50"] = lambda options=options: Job(**options).train(skip=[50])
+gpu_fused_and_other = partial(gpu_bad_gradient_of_a_finite_loss, kind=Split, fused=(True, None))
+gpu_fused_bad_shard = partial(gpu_bad_gradient_of_a_finite_loss, bad=range(50, 56), fused=True)
+gpu_fused_bad_last_step = partial(gpu_bad_gradient_of_a_finite_loss, bad=[STEPS], fused=True)
+gpu_fused_bad_from_50_on = partial(gpu_bad_gradient_of_a_finite_loss, bad=range(50, STEPS + 1), fused=True)
+
+
+def gpu_fused_step_that_raises():
+    """No later step is skipped in its place, and the script's optimizer keeps nothing of the hook's."""
+    job = GpuJob(fused=True).train(last=49)
+    job.optimizer.param_groups[0]["eps"], before = None, set(vars(job.optimizer))
+    handle = next(job.model.parameters()).register_hook(lambda gradient: gradient * math.nan)
+    try:
+        job.step(50)
+    except TypeError:
+        handle.remove()
+        job.optimizer.param_groups[0]["eps"] = 1e-8
+        assert "found_inf" in vars(job.optimizer)
+    weights = job.model[0].weight.clone()
+    job.step(51)
+    assert (set(vars(job.optimizer)), job.model[0].weight.equal(weights)) == (before, False)
+    return job.train(first=52)
+
+
+def gpu_fused_rolls_back_itself():
+    job, went_back = GpuJob(fused=True).train(last=1), []
+    job.model[0].weight.register_hook(lambda gradient: gradient * (math.nan if step == 50 else 1))
+    good = copy.deepcopy((job.model.state_dict(), job.optimizer.state_dict()))
+    for step in range(2, STEPS + 1):
+        job.step(step)
+        if not all(value.isfinite().all() for value in job.model.parameters()):
+            job.model.load_state_dict(good[0]), job.optimizer.load_state_dict(good[1]), went_back.append(step)
+    assert went_back == [50]
+    return job
 
 
 def gpu_outlier():
@@ -934,9 +990,9 @@ def gpu_shapes():
         gc.collect()  # the hook takes a last look at the weights of an optimizer that is freed
         rescuer = hook("training").current().rescuer
         rescuer._on = is_on
-        rescuer._probe.__init__()
+        rescuer.device.__init__()
         hook("training").current()._device_loss = hook("step_checks").DeviceLoss()
-        job = GpuJob(forward, back, load_ms, waits, kind=kind).train(last=2)
+        job = GpuJob(forward, back, load_ms, waits, workers=workers, kind=kind).train(last=2)
         rescuer.regular.due = math.inf  # a snapshot waits for the device too
         job.train(first=3, last=25)
         rescuer._probe.device.waits_for = waits_for or rescuer._probe.device.waits_for
@@ -948,9 +1004,11 @@ def gpu_shapes():
         back = chance.uniform(1, 20), forward[1] * ratio
         waits = chance.choice([None, "after the pass", "after the step", "after loading"])
         load_ms, kind = 10 ** chance.uniform(0, 2.7), chance.choice([torch.optim.Adam, Split])
+        workers = chance.choice([0, 0, 1, 4])
         (alone, _), (hooked, chosen) = seconds(False), seconds(True)
         forced = seconds(True, "loss")[0] / alone if chosen == "nothing" else None
-        shapes.append({"ratio": ratio, "waits_for": chosen, "slowdown": hooked / alone, "if_it_waited": forced})
+        shape = {"ratio": ratio, "workers": workers, "waits_for": chosen}
+        shapes.append({**shape, "slowdown": hooked / alone, "if_it_waited": forced})
     return SimpleNamespace(truth=lambda: {"shapes": shapes})
 
 
@@ -1087,6 +1145,7 @@ RANKS = {
     "ddp_climb": lambda rank: rate_warms_up_too_far(DDP),
     "ddp_gpu": gpu_ranks,
     "ddp_gpu_bad_gradient": lambda rank: gpu_bad_gradient_of_a_finite_loss(rank, wrap=DDP),
+    "ddp_gpu_fused": lambda rank: gpu_bad_gradient_of_a_finite_loss(rank, wrap=DDP, fused=True),
     "ddp_gpu_with_a_hook_off": partial(gpu_ranks, is_off=True),
     "ddp_gpu_late": partial(gpu_rank_that_answers_late, scenario="ddp_gpu"),
     "ddp_gpu_late_bad_gradient": partial(gpu_rank_that_answers_late, scenario="ddp_gpu_bad_gradient"),

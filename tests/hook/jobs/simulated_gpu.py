@@ -18,6 +18,7 @@ class Gpu:
             hook(module).has_events = lambda tensor: True
         hook("tensors")._send_to_host = lambda values: (values, self.event())
         hook("device_probe").monotonic = hook("wait_costs").monotonic = lambda: self.now
+        hook("wait_costs").thread_time = lambda: 0
 
     def launch(self, host_ms, device_ms):
         self.busy_until = max(max(self.busy_until, self.now) + device_ms / 1000, self.now + host_ms / 1000)
