@@ -51,7 +51,7 @@ class Routine:
     def fetched(self, iterator: Any, began: float) -> None:
         """After a DataLoader's iterator has given a batch."""
         now = time()
-        if self.on_device and getattr(iterator, "_num_workers", 0) and iterator._num_yielded > 1:
+        if self.on_device and iterator._num_workers > 0 and iterator._num_yielded > 1:
             self._current().rescuer.device.workers_gave_batch()
         if id(iterator) == self._loader and now < self.until and iterator._num_yielded > 1:
             self._note((_FETCHED, now, now - began))
