@@ -882,7 +882,7 @@ def gpu_with_slow_loading():
 
 
 def gpu_with_slow_workers():
-    return GpuJob(load_ms=500, waits=None, workers=4).train([50])
+    return GpuJob(load_ms=1000, waits=None, workers=4).train([50])
 
 
 def gpu_tutorial_with_slow_loading():
