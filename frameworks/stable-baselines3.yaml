@@ -10,6 +10,10 @@ saves:
 files:
   checkpoint_files: ['*_steps.zip']
 
+memory:
+  phases:
+    acting: {calls: ['\bcollect_rollouts\b']}
+
 hooked_trainers:
   - name: Stable-Baselines3
     adapter: stable_baselines

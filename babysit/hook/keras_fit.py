@@ -153,7 +153,7 @@ def _train_in_pieces(model: Any, size: int) -> None:
         try:
             for span in pieces(rows, size):
                 start, end = span.start, span.stop
-                training.current().fetched(end - start, 0)
+                training.current().fetched(min(size, rows), 0)  # the most that a piece may hold
                 logs = original(
                     [tree.map_structure(lambda part, span=span: None if part is None else part[span], batch)]
                 )

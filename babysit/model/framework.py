@@ -40,7 +40,7 @@ TRIAL_EVENTS = ("complete", "pruned", "failed", "began", "spawned", "reaped", "g
 # The sizes in a report of an allocation that failed. `unused` is reserved, but holds no tensor.
 MEMORY_SIZES = ("asked", "total", "free", "tensors", "reserved", "unused", "own", "process", "allowed")
 # Where the batch size has no part in running out of memory. The first that fits is taken.
-MEMORY_PHASES = ("wake-up", "engine", "loading")
+MEMORY_PHASES = ("wake-up", "engine", "loading", "acting")
 
 Names = tuple[str, ...]
 

@@ -47,7 +47,7 @@ let:
   report: clues.report if clues.report is final else hit
   text: report.evidence.text ~ " " ~ report.following
   gpu, asked_bytes, total_bytes, free_bytes, tensor_bytes, reserved_bytes, own_bytes, listed: text | gpu_memory
-  # "wake-up", "engine" or "loading", where the batch size has no part in it.
+  # "wake-up", "engine", "loading" or "acting", where the batch size has no part in it.
   during: run | memory_phase(text)
   hints_expandable: '"expandable_segments" in text'
   hip: '"HIP" in text'
@@ -62,7 +62,8 @@ message: >
   {% if likely %}A GPU library failed ({{ likely }}). That is most often a lack of GPU memory, though the log
   does not prove it.
   {% else %}The GPU ran out of memory
-  {{- {"wake-up": " as vLLM woke up", "engine": " for the generation engine", "loading": " as the model was loaded"}[during]
+  {{- {"wake-up": " as vLLM woke up", "engine": " for the generation engine", "loading": " as the model was loaded",
+  "acting": " as the agent acted"}[during]
   if during else " during evaluation" if run.in_evaluation else "" }}
   {{- " while allocating " ~ asked_bytes | size if asked_bytes else "" }}
   {{- ", with %s of %s in tensors" % (tensor_bytes | size, total_bytes | size) if tensor_bytes and total_bytes else "" }}.
@@ -75,6 +76,8 @@ advice: >
   {% elif during == "engine" %}{{ "Raise" if "cache blocks" in text or "increase --mem" in text else "Lower" }} the engine's share of the card
   (`gpu_memory_utilization` in vLLM), shorten its longest sequence, or spread it over more GPUs.
   {% elif during == "loading" %}The weights alone do not fit. Load them in bf16 or quantised, or shard them over more GPUs.
+  {% elif during == "acting" %}The size of the training batch has no part in that. Run fewer environments at once, or
+  use smaller observations.
   {% elif run.in_evaluation %}Lower the evaluation batch size, and evaluate under `torch.no_grad()`.
   {% else %}{{ "The batch is 1 already, so" if (run.hook.batch_size or run.setting("batch_size")) == 1
   else "Halve the batch and double gradient accumulation. At a batch of 1," }} shorten the sequences, turn on gradient
@@ -104,6 +107,13 @@ tests:
         File "/venv/site-packages/torch/nn/modules/module.py", line 1329, in convert
       RuntimeError: CUDA error: out of memory
     says: weights alone
+  - name: an agent's rollout
+    log: |
+      Traceback (most recent call last):
+        File "train.py", line 9, in <module>
+        File "/venv/site-packages/stable_baselines3/common/on_policy_algorithm.py", line 202, in collect_rollouts
+      RuntimeError: CUDA error: out of memory
+    says: [as the agent acted, fewer environments]
   - {name: XLA, log: "XlaRuntimeError: RESOURCE_EXHAUSTED: Out of memory while trying to allocate 1073741824 bytes.", says: 1 GiB}
   - {name: TensorFlow, log: "OOM when allocating tensor with shape[64,512,512] and type float on /device:GPU:0 by allocator GPU_0_bfc"}
   - {name: NCCL's own buffers, log: "ncclUnhandledCudaError: Call to CUDA function failed.\nCuda failure 2 'out of memory'"}

@@ -21,6 +21,7 @@ clues:
   sigkill: ['\bKilled\b|SIGKILL|(?:exitcode:|code|code =) -9\b|on signal 9\b']
   died: ['\bKilled\b|SIGKILL|Bus error|CANCELLED AT']
 let:
+  during: run | memory_phase("") if hit and not killer else none  # the playbook then leaves the batch alone
   # The cgroup's count may have risen for a neighbour, so the job must also have ended as a killed one does.
   as_if_killed: >
     run.job.exit_code in (-9, 137) or clues.sigkill is final

@@ -80,6 +80,30 @@ def test_an_agent_whose_first_batch_does_not_fit_starts_again_with_it_in_two_pie
     assert "evaluation" not in workspace.read("screen.md")
 
 
+@pytest.mark.parametrize(
+    "error", ["torch.OutOfMemoryError('CUDA out of memory. Tried to allocate 2 GiB')", "MemoryError"]
+)
+def test_an_agent_that_runs_out_of_memory_as_it_acts_keeps_its_batch(workspace, error):
+    fails = f"import torch\ndef act(*_):\n    if model.num_timesteps > 400:\n        raise {error}\n"
+    acts = f"{fails}model.policy.register_forward_pre_hook(act)\nmodel.learn("
+    harness.install(workspace.root, "sb3_ppo", ("model.learn(", acts))
+    status, truth = harness.run(workspace, "")
+    (repair,) = harness.repairs(workspace)
+    assert (status, len(truth.launches), repair["outcome"]) == (1, 1, "refused")
+    assert "a smaller one would not help" in repair["reason"]
+
+
+def test_keras_in_uneven_pieces_ends_where_it_would_have(workspace):
+    harness.install(workspace.root, "keras_fit", ("batch_size=16", "batch_size=13"))
+    _, alone = harness.run(workspace, "")
+    for path in (*workspace.root.glob("checkpoints/*"), workspace.root / "truth.jsonl"):
+        path.unlink()
+    status, truth = harness.run(workspace, "oom@30")
+    assert (status, [repair["outcome"] for repair in harness.repairs(workspace)]) == (0, ["verified"])
+    assert ({batch["size"] for batch in truth.launches[1]}, truth.steps) == ({7, 6, 4}, alone.steps)
+    assert truth.end["norm"] == pytest.approx(alone.end["norm"], rel=1e-5)
+
+
 def test_an_agent_that_has_to_fill_its_replay_buffer_again_loses_no_updates_to_that(workspace):
     harness.install(workspace.root, "sb3_dqn")
     status, _ = harness.run(workspace, "kill")
