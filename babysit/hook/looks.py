@@ -142,7 +142,6 @@ class Looks:
             self._due_if_suspect = max(self._due_if_suspect, began - _SPARE_S / _SHARE_OF_TIME) + rest_s
         else:
             self.due = began + max(rest_s * (4 if training.is_quick else 1), _LOOK_INTERVAL_S)
-            training.record.unhurried = training.is_quick
         self._tell_models()
         if weights.bad and not was_bad:
             training.record.write()  # before the script prints its NaN, which would else pass for a skipped step

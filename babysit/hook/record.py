@@ -18,7 +18,8 @@ RECORDS = "records"
 COMMANDS = "commands"
 VARIABLES = "variables"  # a file that names the environment variables to record, one on a line
 MAIN_PID = "BABYSIT_MAIN_PID"
-_SHORTEST_INTERVAL_S, _LONGEST_INTERVAL_S, _UNHURRIED_INTERVAL_S = 0.5, 1.0, 2.0
+_SHORTEST_INTERVAL_S, _LONGEST_INTERVAL_S = 0.5, 2.0  # a write takes over a millisecond
+_LONGEST_WAIT_S = 1.0
 _SPARE_WRITES = 32
 
 folder = ""
@@ -33,7 +34,6 @@ class Record:
         self.last_look: Callable[[], None] | None = None
         self.off = False
         self.stale = False
-        self.unhurried = False  # the job's steps are so short that writing takes much of the hook's share of the time
         self._prompt_writes: dict[str, int] = {}
         self._wake: _thread.LockType | None = None
         self._writing = _thread.allocate_lock()
@@ -61,12 +61,11 @@ class Record:
         while wake.acquire():
             self.stale = False
             self.write()
-            longest_s = _UNHURRIED_INTERVAL_S if self.unhurried else _LONGEST_INTERVAL_S
-            time.sleep(min(max((time.time() - self.started_at) / 20, _SHORTEST_INTERVAL_S), longest_s))
+            time.sleep(min(max((time.time() - self.started_at) / 20, _SHORTEST_INTERVAL_S), _LONGEST_INTERVAL_S))
 
     def write(self) -> None:
         """Helper processes write nothing, and main ones share a file until they train, so that the files stay few."""
-        if not (self.main or self.training) or not self._writing.acquire(timeout=_LONGEST_INTERVAL_S):
+        if not (self.main or self.training) or not self._writing.acquire(timeout=_LONGEST_WAIT_S):
             return
         try:
             host, pid = os.uname().nodename, os.getpid()
