@@ -5,9 +5,9 @@ It uses only the standard library of Python 3.8 and what the job has imported, a
 Every Python process loads `record` (the file that babysit reads), `guard` (errors stay here), `imports`, `ending`
 and `written` (the paths that it writes).
 The adapters `pytorch`, `keras` and `checkpoint_files` are loaded along with their libraries. They feed `training`,
-which counts steps, and has `tally` keep `history` and `batches`; `routine` is the short way there. `weights` looks at
-the weights, through `graph` and `tensors`, and `resume` tells what was restored. `command` records the Pythons that
-`make` and its like start.
+which counts steps by `step_sharing`, and has `tally` keep `history` and `batches`; `routine` is the short way there.
+`weights` looks at the weights, through `graph` and `tensors`, and `resume` tells what was restored. `command` records
+the Pythons that `make` and its like start.
 `movement` tells whether steps move the weights, `data_wait` times the loader, and `collectives` where a rank hangs.
 
 `rescue` undoes NaN weights. It decides by `step_checks`, `loss_level` and `script_loop`, keeps `snapshots` of `models`

@@ -96,12 +96,12 @@ class Routine:
         training, own, now = self._training, self.optimizers[key], time()
         own.steps += 1
         own.last_pass = training.passes
-        if key in training.round:
+        if key in training.sharing.present:
             training.steps += 1
-            training.round = {key}
-            self._note((_STEPPED, now, optimizer.param_groups[0].get("lr")))
+            training.sharing.present = {key}
+            self._note((_STEPPED, now, optimizer.param_groups and optimizer.param_groups[0].get("lr")))
         else:
-            training.round.add(key)
+            training.sharing.present.add(key)
             self._note((_JOINED,))
         if now >= self.until or training.steps >= self._last_step or own.steps + 1 >= own.due:
             training.end_routine()

@@ -19,6 +19,7 @@ from .resume import ResumeCheck, path_of
 from .routine import Routine
 from .snapshots import trained_by
 from .step_checks import DeviceLoss
+from .step_sharing import StepSharing
 from .tally import Tally
 from .tensors import Tensor, is_capturing, torch, unobserved
 
@@ -40,9 +41,7 @@ class Training:
         self._began = time.monotonic()
         self._thread = threading.main_thread()
         self.optimizers: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
-        self._first_steps: dict[int, int] = {}  # by the id of each living optimizer that has stepped
-        self.round: set[int] = set()  # the optimizers of the present step; a GAN has two
-        self._may_be_routine: set[int] = set()  # those of the present model that have stepped twice
+        self.sharing = StepSharing()
         self._freed: list[int] = []  # and not yet forgotten
         self.models = ModelsInTurn()
         self._movement, self._device_loss = Movement(), DeviceLoss()
@@ -79,13 +78,7 @@ class Training:
 
     def steps_before(self, optimizer: Any) -> int:
         """The first optimizer of a step counts it, so for the others that one is under way."""
-        return self.steps - self._joins_step(id(optimizer))
-
-    def _joins_step(self, key: int) -> bool:
-        """One that comes late to those of the present step takes over from them, as in a new stage."""
-        if key in self.round or not self.round:
-            return False
-        return key in self._first_steps or all(self.steps <= self._first_steps.get(at, 0) + 1 for at in self.round)
+        return self.steps - self.sharing.joins(id(optimizer), self.steps)
 
     def is_searching_rate(self) -> bool:
         return self.tally.search.is_under_way(self.steps)
@@ -101,7 +94,7 @@ class Training:
             self.rescuer.took_routine_steps(stepped)
 
     def _begin_routine(self, now: float) -> None:
-        optimizers, steps = self._movement.not_due(self._may_be_routine), self.rescuer.plan_routine(self.steps)
+        optimizers, steps = self._movement.not_due(self.sharing.regular), self.rescuer.plan_routine(self.steps)
         if optimizers and steps > 0 and self.resume.settled and self.looks.is_calm:
             self._before_routine = {key: own.steps for key, own in optimizers.items()}
             until = min(self.looks.due, now + _LONGEST_ROUTINE_S)
@@ -118,7 +111,7 @@ class Training:
         self.rescuer.before_step(optimizer, has_gradients, in_closure)
 
     def _turn_to(self, optimizer: Any) -> None:
-        self._may_be_routine.clear()
+        self.sharing.regular.clear()
         self.rescuer.note_skipped_steps()
         self.looks.leave_model()
         self.rescuer.turn_to(optimizer, is_new=self.models.turn_to(optimizer, self.steps))
@@ -162,11 +155,11 @@ class Training:
         if guard.is_nested() or (self._thread.ident != threading.get_ident() and self._thread.is_alive()):
             self._freed.append(key)
             return
-        if routine.compiled_step and key in self._first_steps:
+        if routine.compiled_step and key in self.sharing.first_steps:
             routine.compiled_step = False
             self.stepped(optimizer)
         self.end_routine()
-        if self.looks.optimizer_ends(optimizer, self.steps - self._first_steps.get(key, self.steps)):
+        if self.looks.optimizer_ends(optimizer, self.steps - self.sharing.first_steps.get(key, self.steps)):
             self.changed()
         self._freed.append(key)
         self.forget_freed()
@@ -176,9 +169,7 @@ class Training:
         while self._freed:
             key = self._freed.pop()
             self.end_routine()
-            self._first_steps.pop(key, None)
-            self.round.discard(key)
-            self._may_be_routine.discard(key)
+            self.sharing.forget(key)
             self.rescuer.optimizer_freed(key)
             self.models.optimizer_freed(key)
             self._movement.forget(key)
@@ -257,18 +248,14 @@ class Training:
             self.changed()
         if not self.passes and not any(parameter.grad is not None for parameter in trained_by([optimizer])):
             return  # FSDP takes a step in order to load the optimizer's state
-        joins = self._joins_step(key)
-        if key in self._first_steps and optimizer.param_groups:
-            self._may_be_routine.add(key)
+        is_new_step = self.sharing.take_part(key, self.steps)
         self._meet(optimizer)
-        if not joins:
+        if is_new_step:
             self.count_step(optimizer.param_groups[0].get("lr") if optimizer.param_groups else None)
-            self.round = set()
-        self.round.add(key)
         self.tally.trained_at = time.time()
         if self.looks.stepped(optimizer, now):
             self._note_rates(optimizer)
-        if key in self._may_be_routine:
+        if key in self.sharing.regular:
             self._begin_routine(now)
         self.changed()
 
@@ -278,9 +265,9 @@ class Training:
         self.looks.stepped(optimizer, time.time())
 
     def _meet(self, optimizer: Any) -> None:
-        if id(optimizer) not in self._first_steps:
+        if id(optimizer) not in self.sharing.first_steps:
             self.optimizers[id(optimizer)] = optimizer  # one that was unpickled was never seen to be made
-            self._first_steps[id(optimizer)] = self.steps
+            self.sharing.first_steps[id(optimizer)] = self.steps
 
     def count_step(self, rate: object) -> None:
         """Counts a step that is not routine."""
@@ -300,7 +287,7 @@ class Training:
         self.rescuer.script_loaded(parameters)
         if self.models.script_loaded(parameters, self.optimizers.values(), self.steps):
             self.end_routine()
-            self._may_be_routine.clear()
+            self.sharing.regular.clear()
         if self._weights.bad:  # the script may be putting things right by itself
             self._put_right(self.looks.parameters() or parameters)
             self.changed()
