@@ -45,7 +45,7 @@ _UNNAMED = (
     r"\[(?i:train\w*):? +(?P<epoch>\d+), +(?P<batch>\d+) */ *(?P<batches>\d+)",
     r"(?P<epoch>\d+)[ \t]+(?P<batch>\d+)[ \t]+(?=[A-Za-z])",
     r"(?P<epoch>\d+)epoch:",
-    r"(?i:train\w*:? *)?[\[(]? *(?P<step>\d+)(?: */ *(?P<steps>\d+))?(?:[\]):]|\s)",
+    r"(?i:train\w*:? *)?[\[(]? *(?P<step>\d+)(?: */ *(?P<steps>\d+))?(?!:\d\d:\d\d)(?:[\]):]|\s)",
 )
 _BEFORE_BAR = r"(?P<epoch>\d+)\|(?P<step>\d+)\|Loss: "  # torchtune's
 
