@@ -97,7 +97,9 @@ def resolve_open_issues(case: Case) -> None:
     for name in (name for rule, name in case.record.issues.items() if rule not in standing):
         with suppress(OSError):
             if is_open(_read(case.project.root / name)):
-                _amend(case, name, ["The run went on to end soundly."], [], "resolved")
+                _amend(
+                    case, name, ["The run went on to its end, by which time this was no longer seen."], [], "resolved"
+                )
     for name in case.record.issues.values():
         pictures.redraw(case, case.project.root / name)
 

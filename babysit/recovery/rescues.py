@@ -19,6 +19,7 @@ from babysit.recovery.steps.rescue_in_place import RescueInPlace
 _RULE = "loss-nan"
 _SYMPTOMS = {
     "batch": "One batch made the weights NaN or inf at step {step}{where}.",
+    "batches": "The weights went NaN or inf within {steps}{where}, with no climb in the loss before.",
     "climb": "The loss climbed from about {loss}, and had blown up by step {step}{where}.",
     "repeat": "The weights went NaN or inf again at step {step}{where}.",
 }
@@ -113,13 +114,15 @@ def _outcome(run: Run, rescue: Rescue) -> tuple[Outcome, str]:
 
 
 def _finding(run: Run, rescue: Rescue) -> Finding:
-    message = _SYMPTOMS[rescue.cause].format(
+    kind = "batches" if rescue.cause == "batch" and rescue.dropped > 1 else rescue.cause
+    message = _SYMPTOMS[kind].format(
+        steps=rescue.dropped_steps(run.hook.steps_before),
         step=rescue.last_step(run.hook.steps_before),
         loss=format_number(rescue.loss_to_reach),
         where=f", in {', '.join(rescue.parameters)}" if rescue.parameters else "",
     )
     advice = (
-        "Look for NaN or an outlier in that batch's data."
+        f"Look for NaN or an outlier in the data of {'that batch' if kind == 'batch' else 'those steps'}."
         if rescue.cause == "batch"
         else "Next time, start with the lower learning rate, or clip the gradients."
     )

@@ -101,7 +101,7 @@ def test_a_rescue_is_not_verified_while_the_loss_stays_above_where_it_was(worksp
     assert (rescue["outcome"], "the weights are finite, but the loss is" in rescue["reason"]) == ("unverified", True)
     assert "status: open" in workspace.issues()["loss-nan-in-train.md"]
     later = workspace.babysit("check")
-    assert (later.returncode, "rescue-unverified" in later.stdout) == (1, True), later.stdout
+    assert (later.returncode, "loss-high-after-rescue" in later.stdout) == (1, True), later.stdout
 
 
 @pytest.mark.trainers

@@ -1,5 +1,5 @@
 version: 1
-id: rescue-unverified
+id: loss-high-after-rescue
 severity: warning
 description: |
   A blow-up was undone and training went on, but the loss has not come back to where it had been. The model may have
