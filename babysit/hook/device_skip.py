@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from . import script_loop
 from .held_step import has_other_hooks
-from .snapshots import trained_by
 from .tensors import PendingValues, is_capturing, torch
+from .trained_parameters import trained_by
 
 _FUSED = tuple(getattr(torch.optim, name) for name in ("Adam", "AdamW", "SGD", "Adagrad"))  # a subclass may mend NaN
 

@@ -15,9 +15,9 @@ from types import FunctionType
 from typing import Any, Callable, Iterator
 
 from . import agreement, guard
-from .snapshots import trained_by
 from .step_checks import with_spoilt_momentum
 from .tensors import Tensor, read_norms, readable, torch
+from .trained_parameters import trained_by
 
 _IMMUTABLE = (int, float, str, type(None), torch.dtype, torch.device, Enum)
 _DEEPEST = 6

@@ -11,8 +11,8 @@ import weakref
 from typing import Any
 
 from . import graph
-from .snapshots import trained_by
 from .tensors import is_capturing, unobserved
+from .trained_parameters import trained_by
 from .weights import Weights
 
 _LOOK_INTERVAL_S = 0.25

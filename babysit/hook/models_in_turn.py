@@ -6,7 +6,7 @@ from typing import Any, Iterable
 
 from . import agreement
 from .model_loops import EPOCHS, FOLDS, kinds_of_loops
-from .snapshots import trained_by
+from .trained_parameters import trained_by
 from .trial_check import Origin, TrialCheck
 
 _UNTRAINED_VERSION = 5  # in-place writes to a parameter; initialising and loading it take a few

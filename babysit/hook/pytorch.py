@@ -11,6 +11,7 @@ from .tensors import torch
 from .training import routine
 
 _depth = 0  # of backward passes; activation checkpointing runs one inside another
+_begin_step = routine.begin_step
 
 
 def watch_torch(module: Any) -> None:
@@ -107,8 +108,7 @@ def _before_step(optimizer: Any, args: Any, kwargs: Any) -> tuple[Any, Any] | No
     routine.stepping = True
     closure = args[1] if len(args) > 1 else kwargs.get("closure") if kwargs else None
     has_gradients = closure is None or not callable(closure) or isinstance(closure, torch.nn.Module)
-    if id(optimizer) not in routine.unprobed:
-        guard.call(_begin_step, optimizer, has_gradients)
+    guard.call(_begin_step, optimizer, has_gradients)
     if has_gradients:
         return None
     if type(closure) is _Closure:
@@ -137,13 +137,8 @@ class _Closure:
             optimizer, self._optimizer = self._optimizer, None  # some optimizers call it many times
             if optimizer is not None:
                 routine.stepping = True  # the closure may have stepped another optimizer
-                if id(optimizer) not in routine.unprobed:
-                    guard.call(_begin_step, optimizer, True, True)
+                guard.call(_begin_step, optimizer, True, True)
         return result
-
-
-def _begin_step(optimizer: Any, has_gradients: bool, in_closure: bool = False) -> None:
-    training.current().begin_step(optimizer, has_gradients, in_closure)
 
 
 def _after_step(optimizer: Any, args: Any, kwargs: Any, stepped: Any = routine.stepped) -> None:

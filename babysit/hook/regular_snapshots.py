@@ -16,7 +16,7 @@ from .trained_state import TrainedState
 
 BLOWN_UP = 10  # times the norm of the weights
 _STEPS_BETWEEN_TRIES = 8  # while there is no room
-_MOST_UNPROBED = 0.1  # of the steps before the last snapshot
+_MOST_QUICK_GAP = 0.1  # of the steps before the last snapshot
 _FREE_STARTS = 10  # models whose first snapshots are a cost of starting. A job may train thousands of tiny ones
 
 
@@ -27,7 +27,6 @@ class RegularSnapshots:
         self, store: SnapshotStore, state: TrainedState, history: RescueHistory, probe: GradientProbe, training: Any
     ) -> None:
         self.due = 0
-        self.trusts_loss = False  # to show a bad batch, so that routine steps go unprobed
         self._store, self._state, self._history, self._probe, self._training = store, state, history, probe, training
         self._loss: LossLevel = training.tally.level
         self._pace = SnapshotPace()
@@ -37,7 +36,7 @@ class RegularSnapshots:
 
     def turn_to(self, done: int, *, is_new: bool) -> None:
         """For another model, of which no snapshot is recent."""
-        self._first_norm, self.trusts_loss = None, False
+        self._first_norm = None
         if is_new and self._starts + 1 < _FREE_STARTS:
             self._start, self._starts, self._pace = done, self._starts + 1, SnapshotPace(done)
         self.optimizer_met(done)
@@ -50,12 +49,10 @@ class RegularSnapshots:
             self.due = done
 
     def plan_routine(self) -> None:
-        self.trusts_loss = bool(self._store.kept) and self._may_trust_loss
-        if self.trusts_loss:
-            # An unprobed bad gradient costs the steps since the last snapshot, which must be few beside those before.
-            # On the host a copy takes about one step, which is less than probing them all would.
+        """Quick steps leave snapshots little time, but a blow-up must cost few steps beside those before it."""
+        if self._store.kept and self._is_quick:
             own_steps = max(self._store.kept[-1].step - self._start, 0)
-            self.due = min(self.due, self._store.kept[-1].step + int(own_steps * _MOST_UNPROBED))
+            self.due = min(self.due, self._store.kept[-1].step + int(own_steps * _MOST_QUICK_GAP))
 
     def must_plan_memory(self, done: int) -> bool:
         return bool(self._plan_memory_at and done >= self._plan_memory_at and self._store.kept)
@@ -69,7 +66,7 @@ class RegularSnapshots:
         """Returns False if the weights are bad. It takes none then, nor while there is no room for a whole one."""
         history, loss, store = self._history, self._loss, self._store
         store.work_on_next()
-        lacks_room = not self.trusts_loss and store.lacks_room_for(set(map(id, self._state.in_use)))
+        lacks_room = not self._is_quick and store.lacks_room_for(set(map(id, self._state.in_use)))
         if agreement.agree(f"{history.count}/room/{done}", lacks_room) and store.kept:
             self.due = done + _STEPS_BETWEEN_TRIES
             return True
@@ -82,7 +79,7 @@ class RegularSnapshots:
         calm = not store.kept or (loss.is_calm() and not grown)
         # After a rescue, a rate that is still too high need not lead to NaN again.
         relapse = history.has_gone_back and loss.is_far_above(history.level)
-        waits = not self.trusts_loss and store.is_preparing_for(snapshot)
+        waits = not self._is_quick and store.is_preparing_for(snapshot)
         snapshot.calm, relapse, waits = agreement.agree(f"{history.count}/state/{done}", (calm, relapse, waits))
         began = self._clock() if is_first else began  # finding the models is a cost of starting, like an import
         due = self._keep(snapshot, began, waits=waits and bool(store.kept))
@@ -108,13 +105,13 @@ class RegularSnapshots:
         return done + self._pace.steps_to_renewal(cost_s, done, self._share)
 
     @property
-    def _may_trust_loss(self) -> bool:
-        """Another rank's loss cannot be seen, and on a device the loss has to be waited for."""
+    def _is_quick(self) -> bool:
+        """Ranks would differ in it, and on a device the hook's time for each step costs the job nothing."""
         return bool(self._training.is_quick and self._probe.on_host and agreement.count() == 1)
 
     @property
     def _share(self) -> float:
-        return QUICK_SHARE_OF_TIME if self._may_trust_loss else SHARE_OF_TIME
+        return QUICK_SHARE_OF_TIME if self._is_quick else SHARE_OF_TIME
 
     def _clock(self) -> float:
         """For what a snapshot costs. On a busy host, time that went to other processes is no part of that."""

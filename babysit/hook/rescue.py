@@ -93,6 +93,11 @@ class Rescuer:
         self.regular.plan_routine()
         return self.regular.due - done if self._on else MOST_STEPS
 
+    def routine_probes(self) -> dict[int, Any]:
+        """By optimizer, where one sum on the host tells whether `before_step` can be done without."""
+        found = ((key, self._probe.small_parameter(each)) for key, each in self._state.optimizers.items())
+        return {key: parameter for key, parameter in found if parameter is not None}
+
     def took_routine_steps(self, optimizer_ids: set[int]) -> None:
         self._state.active.update(key for key in optimizer_ids if key in self._state.optimizers)
 

@@ -84,7 +84,7 @@ class RescueHistory:
             "step": step,
             "back_to_step": target.step,
             "back_to_time": target.time,
-            "lr": record.number(self._tally.search.rate),
+            "lr": record.number(self._tally.rate),
             "lr_factor": factor,
             "lr_scale": self.lr_scale,
             "parameters": names[:_MOST_NAMES],

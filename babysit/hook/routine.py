@@ -7,8 +7,9 @@ processor's caches cold, where each operation costs a tenth of a microsecond, so
 from __future__ import annotations
 
 import os
+from math import isfinite
 from time import time
-from typing import Any, Callable, Container
+from typing import Any, Callable
 
 from .movement import OptimizerMovement
 from .tally import Tally
@@ -22,8 +23,8 @@ class Routine:
     """A process has one. `Training` begins and ends it."""
 
     __slots__ = (
-        *("_current", "_last_step", "_loader", "_note", "_training"),
-        *("compiled_step", "on_device", "optimizers", "stepping", "unprobed", "until"),
+        *("_current", "_last_step", "_loader", "_note", "_probes", "_training"),
+        *("compiled_step", "on_device", "optimizers", "stepping", "until"),
     )
 
     def __init__(self, current: Callable[[], Any]) -> None:
@@ -34,15 +35,17 @@ class Routine:
         self.end()
         os.register_at_fork(after_in_child=self.end)
 
-    def begin(self, optimizers: dict[int, OptimizerMovement], last_step: int, until: float, trusts_loss: bool) -> None:
-        """The optimizers are given by id."""
+    def begin(
+        self, optimizers: dict[int, OptimizerMovement], probes: dict[int, Any], last_step: int, until: float
+    ) -> None:
+        """Both are by optimizer id. A probe is a small parameter on the host, whose gradient shows a bad step."""
         self._training = self._current()
         self._note, self._last_step = self._training.tally.notes.append, last_step
         self.optimizers, self.until = optimizers, until
-        self.unprobed: Container[int] = optimizers if trusts_loss else ()  # their steps need nothing done before them
+        self._probes = {key: probe for key, probe in probes.items() if key in optimizers}
 
     def end(self) -> None:
-        self.optimizers, self.unprobed, self._loader, self.until = {}, (), 0, 0.0
+        self.optimizers, self._probes, self._loader, self.until = {}, {}, 0, 0.0
 
     def begin_fetch(self) -> None:
         """Before a DataLoader's iterator gives a batch, if `on_device`."""
@@ -80,6 +83,17 @@ class Routine:
         if isinstance(loss, Tensor):
             self._current().backward(loss)
 
+    def begin_step(self, optimizer: Any, has_gradients: bool, in_closure: bool = False) -> None:
+        """Before a step, and again once its closure has returned."""
+        probe = self._probes.get(id(optimizer))
+        if probe is not None:
+            if not has_gradients:
+                return
+            gradient = probe.grad
+            if type(gradient) is Tensor and gradient.is_cpu and isfinite(gradient.sum().item()):
+                return
+        self._current().begin_step(optimizer, has_gradients, in_closure)
+
     def stepped(self, optimizer: Any) -> None:
         """After a step. An optimizer that calls its base class's `step`, or wraps another, fires each hook twice."""
         if not self.stepping:
@@ -99,10 +113,10 @@ class Routine:
         if key in training.sharing.present:
             training.steps += 1
             training.sharing.present = {key}
-            self._note((_STEPPED, now, optimizer.param_groups and optimizer.param_groups[0].get("lr")))
+            self._note((_STEPPED, now, key, optimizer.param_groups and optimizer.param_groups[0].get("lr")))
         else:
             training.sharing.present.add(key)
-            self._note((_JOINED,))
+            self._note((_JOINED, key))
         if now >= self.until or training.steps >= self._last_step or own.steps + 1 >= own.due:
             training.end_routine()
             training.changed()

@@ -7,8 +7,9 @@ from typing import Any
 from . import agreement, free_memory
 from .block import Block
 from .next_memory import NextMemory, TimeForMemory
-from .snapshots import CannotCopy, WeightSnapshot, trained_by
+from .snapshots import CannotCopy, WeightSnapshot
 from .spare_memory import PrivateBlock, SpareMemory
+from .trained_parameters import trained_by
 
 _SMALL_BYTES = 64 << 20  # that copies may take together before their number is held to the least
 _FEWEST, _MOST = 2, 8

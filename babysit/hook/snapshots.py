@@ -11,6 +11,7 @@ from .block import Block
 from .models import Models, norm_of
 from .packed_state import Packed
 from .tensors import torch
+from .trained_parameters import trained_by
 
 _ALIGNMENT = 64
 _PLAIN_VALUES = (int, float, str, type(None))
@@ -126,12 +127,6 @@ class WeightSnapshot:
             for name, value in self._numbers.get(id(settings), {}).items():
                 if _is_number(settings.get(name)) and not math.isfinite(settings[name]):
                     settings[name] = value.clone() if isinstance(value, torch.Tensor) else value
-
-
-def trained_by(optimizers: list[Any]) -> list[Any]:
-    """The parameters that these optimizers change. Frozen ones need no copy."""
-    groups = (group for optimizer in optimizers for group in getattr(optimizer, "param_groups", ()))
-    return list({id(value): value for group in groups for value in group["params"] if value.requires_grad}.values())
 
 
 def buffers_are_finite(models: Models) -> bool:

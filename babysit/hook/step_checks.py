@@ -64,11 +64,20 @@ class GradientProbe:
             return loss_is_bad or not math.isfinite(gradient.sum().item())
         return self.device.is_spoilt(id(optimizer), gradient)
 
-    def _gradient(self, optimizer: Any) -> Any:
+    def small_parameter(self, optimizer: Any) -> Any:
+        """The one that was last looked at, if it is small and on the host."""
+        parameter = self._parameter(optimizer)
+        return parameter if parameter is not None and self.on_host and parameter.numel() <= _SMALL else None
+
+    def _parameter(self, optimizer: Any) -> Any:
         group, at = self._places.get(id(optimizer), (0, -1))
         parameters = optimizer.param_groups[group]["params"] if group < len(optimizer.param_groups) else ()
-        if 0 <= at < len(parameters) and _is_usable(parameters[at].grad):
-            return parameters[at].grad
+        return parameters[at] if 0 <= at < len(parameters) else None
+
+    def _gradient(self, optimizer: Any) -> Any:
+        parameter = self._parameter(optimizer)
+        if parameter is not None and _is_usable(parameter.grad):
+            return parameter.grad
         places = [
             (parameter.numel() > _SMALL, group, at)
             for group, settings in enumerate(optimizer.param_groups)

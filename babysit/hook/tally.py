@@ -14,16 +14,17 @@ from typing import Any
 from .batches import RECENT, Batches, usual
 from .data_wait import WaitTimer
 from .history import LossHistory, RateSearch
-from .loss_level import LossLevel
+from .loss_sum import LossSum
 from .record import number
 
 
 class Tally:
     def __init__(self) -> None:
         self.notes: deque[tuple[Any, ...]] = deque()  # each a function of this class, and its arguments
-        self.losses, self.level, self.search, self.batches = LossHistory(), LossLevel(), RateSearch(), Batches()
+        self.losses, self.level, self.search, self.batches = LossHistory(), LossSum(), RateSearch(), Batches()
         self.thread_id = threading.main_thread().ident  # of the thread that trains
         self._steps = self._passes = self.passes_at_step = 0
+        self.has_one_rate = True  # else several optimizers have a part in its steps
         self.pieces = 1  # of a batch, within one backward pass
         self._source: tuple[int, object, int] = 0, None, 0  # of the latest batch: its thread, size and workers
         self.trained_at: float | None = None
@@ -62,6 +63,11 @@ class Tally:
     def passes_per_step(self) -> int | None:
         return usual(self._step_passes)
 
+    @property
+    def rate(self) -> float | None:
+        """None where it cannot be told whose rate did the harm."""
+        return self.search.rate if self.has_one_rate else None
+
     def worked(self, now: float) -> None:
         self._work, self._worked_at = self._work + 1, now
 
@@ -87,7 +93,7 @@ class Tally:
             self.level.add(loss)
             was_bad, self._loss_was_bad = self._loss_was_bad, not math.isfinite(loss)
             if not (was_bad and self._loss_was_bad):  # a long spell must not push out what led up to it
-                self.losses.add(loss_step, now, loss, self.search.rate)
+                self.losses.add(loss_step, now, loss, self.rate)
 
     def took_routine_pass(self, now: float, loss: float) -> None:
         self.passed(now, loss, self._steps + 1)
@@ -99,14 +105,15 @@ class Tally:
         if isinstance(rate, (float, int)):
             self.search.note(float(rate), self._steps)
 
-    def took_routine_step(self, now: float, rate: object) -> None:
+    def took_routine_step(self, now: float, key: int, rate: object) -> None:
         """One after which the rescuer was not called."""
         self.stepped(now, rate)
-        self.joined_routine_step()
+        self.joined_routine_step(key)
 
-    def joined_routine_step(self) -> None:
+    def joined_routine_step(self, key: int) -> None:
         """For a further optimizer's part of one."""
         self.level.was_high = self.level.high
+        self.level.stepped(key)
 
     def put_right(self) -> None:
         """The weights are good again, so another bad loss begins a new spell."""

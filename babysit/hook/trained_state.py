@@ -9,8 +9,9 @@ from typing import Any
 from . import agreement
 from .models import Models
 from .moving_averages import MovingAverages
-from .snapshots import CannotCopy, WeightSnapshot, trained_by
+from .snapshots import CannotCopy, WeightSnapshot
 from .step_checks import WeightCheck
+from .trained_parameters import trained_by
 
 
 class TrainedState:
@@ -78,7 +79,7 @@ class TrainedState:
         if any("Zero" in type(optimizer).__name__ for optimizer in optimizers) and agreement.count() > 1:
             raise CannotCopy("its optimizer's state is sharded")
         bad, norm = self.check.look(trained_by(optimizers), loss_is_bad=suspect)
-        if bad:
+        if bad or (suspect and len(optimizers) < len(self.in_use) and self.spoilt()):  # another's may be the cause
             return None
         snapshot = WeightSnapshot(step, optimizers, self.models)
         snapshot.time, snapshot.weight_norm, snapshot.loss = time.time(), norm, loss

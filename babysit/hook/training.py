@@ -10,18 +10,18 @@ from collections import deque
 from contextlib import suppress
 from typing import Any
 
-from . import guard, record, settings
+from . import guard, record, settings, trained_parameters
 from .looks import Looks
 from .models_in_turn import ModelsInTurn
 from .movement import Movement
 from .rescue import Rescuer
 from .resume import ResumeCheck, path_of
 from .routine import Routine
-from .snapshots import trained_by
 from .step_checks import DeviceLoss
 from .step_sharing import StepSharing
 from .tally import Tally
 from .tensors import Tensor, is_capturing, torch, unobserved
+from .trained_parameters import trained_by
 
 _LONGEST_ROUTINE_S = 5.0
 _QUICK_STEP_S, _QUICK_STEPS = 0.04, 1000
@@ -98,13 +98,14 @@ class Training:
         if optimizers and steps > 0 and self.resume.settled and self.looks.is_calm:
             self._before_routine = {key: own.steps for key, own in optimizers.items()}
             until = min(self.looks.due, now + _LONGEST_ROUTINE_S)
-            routine.begin(optimizers, self.steps + steps, until, self.rescuer.regular.trusts_loss)
+            routine.begin(optimizers, self.rescuer.routine_probes(), self.steps + steps, until)
 
     def begin_step(self, optimizer: Any, has_gradients: bool, in_closure: bool) -> None:
         """Lets the rescuer take the copies that this step may need."""
         self.forget_freed()
         if id(optimizer) not in routine.optimizers:
             self.end_routine()
+            trained_parameters.note_step(optimizer)
             is_other = self.models.is_other_model(optimizer, self.steps, after_rate_search=self.is_searching_rate())
             if is_other and not is_capturing():
                 self._turn_to(optimizer)
@@ -170,6 +171,8 @@ class Training:
             key = self._freed.pop()
             self.end_routine()
             self.sharing.forget(key)
+            self.tally.level.optimizer_freed(key)
+            trained_parameters.forget(key)
             self.rescuer.optimizer_freed(key)
             self.models.optimizer_freed(key)
             self._movement.forget(key)
@@ -252,6 +255,9 @@ class Training:
         self._meet(optimizer)
         if is_new_step:
             self.count_step(optimizer.param_groups[0].get("lr") if optimizer.param_groups else None)
+        if not (is_new_step and key in self.sharing.regular):  # it joins the others, or takes over from them
+            self.tally.has_one_rate = is_new_step
+        self.tally.level.stepped(key)
         self.tally.trained_at = time.time()
         if self.looks.stepped(optimizer, now):
             self._note_rates(optimizer)

@@ -12,8 +12,8 @@ from typing import AbstractSet, Any
 
 from . import script_loop
 from .model_loops import COUNT, EPOCHS, FOLDS, ROUNDS, SETTINGS, kinds_of_loops, kinds_of_running_loops
-from .snapshots import trained_by
 from .tensors import Tensor, read_norms, readable, unobserved
+from .trained_parameters import trained_by
 
 _SWEEP = re.compile(r"-packages/(optuna|hyperopt|keras_tuner|ray/tune|wandb/agents|sklearn/model_selection)/")
 _MOST_LOADS = 4

@@ -43,7 +43,8 @@ def test_bad_batches_cost_themselves_and_leave_the_rate_alone(tmp_path):
     exact += ["closure_that_is_passed_on", "large_closure_that_steps_another_optimizer"]
     exact += ["large_with_step_hooks", "large_with_step_hooks_and_a_closure"]
     others = ["bad_first_batch", "bad_shard", "bad_batch_each_epoch", "bad_batch_seen_late", "outlier"]
-    others += ["quick_bad_gradient_of_a_finite_loss", "average_in_a_step_hook", "wrapper_that_blends"]
+    exact += ["quick_bad_gradient_of_a_finite_loss"]
+    others += ["average_in_a_step_hook", "wrapper_that_blends"]
     others += ["post_hook_that_only_looks", "bad_batch_after_a_hard_one"]
     exact += ["loop_that_averages_while_finite", "large_subclass", "large_subclass_with_step_hooks"]
     jobs, log = run_all(tmp_path, "without_batch_50", *exact, *others, "ddp_bad_batch")
@@ -62,7 +63,6 @@ def test_bad_batches_cost_themselves_and_leave_the_rate_alone(tmp_path):
     assert len(dropped(jobs["bad_batch_each_epoch"])) == 9
     assert dropped(jobs["bad_batch_after_a_hard_one"]) == [(150, 150)]
     assert dropped(jobs["bad_batch_seen_late"])[0][1] == 51
-    assert dropped(jobs["quick_bad_gradient_of_a_finite_loss"])[0][0] > 45
     assert not jobs["without_batch_50"].hook.rescues
     assert [name for name in exact if jobs[name].hook.gradients_finite is False] == []
     assert "dropped step 50 and carried on; the learning rate is unchanged" in log
@@ -77,12 +77,26 @@ def test_optimizers_that_share_a_step_drop_it_once(tmp_path):
 
 
 def test_several_optimizers_take_routine_steps_and_are_still_counted_watched_and_put_back(tmp_path):
-    late = "quick_layers_split_with_a_bad_gradient"
-    jobs, _ = run_all(tmp_path, "without_batch_50", "quick_layers_split", late, "critic_and_generator")
+    late = "quick_layers_split_with_an_unprobed_bad_gradient"
+    jobs, log = run_all(tmp_path, "without_batch_50", "quick_layers_split", late, "critic_and_generator")
     exact, gan = jobs["quick_layers_split"], jobs["critic_and_generator"]
     assert (exact.weights, dropped(exact), exact.hook.steps) == (jobs["without_batch_50"].weights, [(50, 50)], 200)
     assert (jobs[late].loss < 0.1, [first > 45 for first, _ in dropped(jobs[late])]) == (True, [True])
+    assert log.count("dropped") == 2  # it claims no rescue of the first optimizer while the second's weights are bad
     assert (gan.hook.steps, gan.hook.passes, gan.hook.weights_finite, gan.attended < 200) == (1000, 1200, False, True)
+
+
+def test_an_optimizer_that_steps_seldom_stays_in_the_snapshots(tmp_path):
+    (job,) = run_all(tmp_path, "generator_with_an_unprobed_bad_gradient")[0].values()
+    assert (job.loss < 0.1, [first > 935 for first, _ in dropped(job)]) == (True, [True])
+
+
+def test_networks_that_take_turns_are_put_back_together_and_judged_by_the_sum_of_their_losses(tmp_path):
+    jobs, _ = run_all(tmp_path, "toggled_climb", "small_losses_and_a_growing_one")
+    toggled, agent = jobs["toggled_climb"], jobs["small_losses_and_a_growing_one"]
+    assert (toggled.loss < 0.1, toggled.hook.lr_scale < 1, toggled.hook.rescues[-1].held) == (True, True, True)
+    assert {rescue.lr for rescue in toggled.hook.rescues} == {None}  # neither optimizer's rate is named for both
+    assert (dropped(agent), agent.hook.lr_scale) == ([(150, 150)], 1)
 
 
 def test_an_earlier_optimizer_may_be_freed_at_any_moment(tmp_path):

@@ -309,8 +309,8 @@ def own_optimizer_that_mends():
     return Job(OwnSGD, norm=False, mend=True).train([50])
 
 
-def bad_gradient_of_a_finite_loss(kind=torch.optim.Adam):
-    job = Job(kind).train(last=49)
+def bad_gradient_of_a_finite_loss():
+    job = Job().train(last=49)
     (job.model(batch(50)[0]) * 0).abs().sqrt().sum().backward()
     job.optimizer.step()
     return job.train(first=51)
@@ -423,11 +423,60 @@ def quick_layers_split():
     return layers_split()
 
 
-def quick_layers_split_with_a_bad_gradient():
+def quick_layers_split_with_an_unprobed_bad_gradient():
     """The snapshot that it goes back to must hold both optimizers, though few of their steps were attended to."""
     as_if_quick()
-    hook("snapshot_pace").SnapshotPace.steps_to_next = lambda *_: 4
-    return bad_gradient_of_a_finite_loss(Split)
+    hook("snapshot_pace").SnapshotPace.steps_to_next = lambda *_: 30  # by their cost alone they would be far apart
+    return with_bad_gradient(Job(Split, norm=False), lambda model: model[2].bias)
+
+
+def with_bad_gradient(job, pick):
+    job.train(last=49)
+    handle = pick(job.model).register_hook(lambda gradient: gradient * math.nan)
+    job.step(50)
+    handle.remove()
+    return job.train(first=51)
+
+
+def in_turns(jobs, happens, toggles=False):
+    """Networks with a loss and an optimizer each. `happens` may return another loss."""
+    for step in range(1, STEPS + 1):
+        for at, job in enumerate(jobs):
+            for each in jobs if toggles else ():
+                each.model.requires_grad_(each is job)
+            job.optimizer.zero_grad()
+            loss = nn.functional.mse_loss(job.model(batch(step)[0]), batch(step)[1])
+            (happens(step, at, loss) or loss).backward()
+            job.optimizer.step()
+    return SimpleNamespace(truth=lambda: {"loss": sum(job.truth()["loss"] for job in jobs)})
+
+
+def toggled_climb():
+    """As under Lightning's `toggle_optimizer`, each network is frozen while the other steps."""
+    jobs = Job(norm=False), Job(torch.optim.SGD, norm=False)
+    return in_turns(jobs, lambda step, *_: step == 100 and jobs[1].set_rate(0.6), toggles=True)
+
+
+def small_losses_and_a_growing_one():
+    """As an actor's grows with its rewards, beside its critics'. A bad batch follows it."""
+
+    def happens(step, at, loss):
+        return loss + step if at == 4 else loss * (math.nan if (step, at) == (150, 0) else 1)
+
+    return in_turns([Job(norm=False) for _ in range(5)], happens)
+
+
+def generator_with_an_unprobed_bad_gradient():
+    """It steps seldom, and for several snapshots on end none of its steps is attended to."""
+    critic, generator = Job(), Job(norm=False, lr=0.05)
+    hook("snapshot_pace").SnapshotPace.steps_to_next = lambda *_: 10
+    hook("looks")._LOOK_INTERVAL_S = math.inf
+    generator.model[2].bias.register_hook(lambda gradient: gradient * (math.nan if step == 948 else 1))
+    for step in range(1, 1001):
+        critic.step(step)
+        if step % 5 == 3 or step == 1:
+            generator.step(step)
+    return generator
 
 
 def critic_and_generator():
@@ -596,9 +645,7 @@ def quick_bad_batch_in_a_closure():
 
 
 def quick_bad_gradient_of_a_finite_loss():
-    """Its snapshots are dear, and by their cost alone would be far apart."""
     as_if_quick()
-    hook("snapshot_pace").SnapshotPace.steps_to_next = lambda *_: 30
     return bad_gradient_of_a_finite_loss()
 
 
