@@ -63,7 +63,7 @@ print(f"memory over {12 * turns:,} steps: {early:.1f} to {memory_mib():.1f} MiB"
 # The large models' snapshots are too rare for a short comparison, so this one times every call into the hook.
 LARGE = """
 import sys, threading, time, torch
-width, seconds, threads = map(int, sys.argv[1:4])
+width, seconds, threads, count = map(int, sys.argv[1:5])
 torch.set_num_threads(threads)
 def in_background(owner, name):
     times, function = [], getattr(owner, name)
@@ -85,13 +85,15 @@ def timed(*args, call=guard.call):
     spent = before + time.perf_counter() - began
     return result
 model = torch.nn.Sequential(*(layer for _ in range(10) for layer in (torch.nn.Linear(width, width), torch.nn.Tanh())))
-optimizer = torch.optim.AdamW(model.parameters(), lr=1e-5, fused=True)
+parts = [model[at * 20 // count : (at + 1) * 20 // count] for at in range(count)]
+optimizer, *others = [torch.optim.AdamW(part.parameters(), lr=1e-5, fused=True) for part in parts]
 def passes(factor):
-    optimizer.zero_grad(set_to_none=False)
+    model.zero_grad(set_to_none=False)
     (model(torch.randn(32, width)).square().mean() * factor).backward()
 def step(factor):
     passes(factor)
-    optimizer.step()
+    for each in (optimizer, *others):
+        each.step()
 def undoing_s(bad_step):
     before = spent
     bad_step()
@@ -161,8 +163,9 @@ def main(folder: Path) -> None:
     print(f"with two optimizers, {output_of(TRAINS, hooked, 400, 1800, 2)}")
     print(output_of(TRAINS, hooked, 4, 4000, 1))
     cores = os.cpu_count() or 1
-    for millions, *job in ((10, 1000, 180, 1), (10, 1000, 180, cores), (100, 3162, 300, 1), (100, 3162, 300, cores)):
-        print(f"{millions} million parameters, AdamW and {job[-1]} threads: {output_of(LARGE, hooked, *job)}")
+    for millions, threads, count in ((10, cores, 1), (10, cores, 2), (100, 1, 1), (100, cores, 1)):
+        said = output_of(LARGE, hooked, int((millions * 1e5) ** 0.5), 180 if millions == 10 else 300, threads, count)
+        print(f"{millions} million parameters, {count} of AdamW and {threads} threads: {said}")
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from .block import Block
 
 _PART_BYTES = 32 << 20
 _SHARED_CORE = 1.25  # times its own time that a part then takes
-_SHARE_OF_TIME = 0.004
+_SHARE_OF_TIME = 0.003
 _SHARE_FOR_TRIES = 0.0005  # of the time, in which the thread finds out whether a core has become idle
 _ADVANCE_S = 0.5  # that the first room for an optimizer's state may take ahead of that share
 

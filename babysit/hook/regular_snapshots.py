@@ -16,7 +16,7 @@ from .trained_state import TrainedState
 
 BLOWN_UP = 10  # times the norm of the weights
 _STEPS_BETWEEN_TRIES = 8  # while there is no room
-_MOST_QUICK_GAP = 0.1  # of the steps before the last snapshot
+_MOST_QUICK_GAP = 0.2  # of the steps before the last snapshot
 _FREE_STARTS = 10  # models whose first snapshots are a cost of starting. A job may train thousands of tiny ones
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-SHARE_OF_TIME, QUICK_SHARE_OF_TIME = 0.003, 0.0005
+SHARE_OF_TIME, QUICK_SHARE_OF_TIME = 0.0025, 0.0005
 FEWEST_STEPS, MOST_STEPS = 4, 5000  # between snapshots
 _STEPS_TO_SECOND = 62  # after a first snapshot that was dear
 _SPARE_S = 0.03  # that snapshots may take beyond their share, which covers the start of a small job

@@ -81,7 +81,7 @@ def test_several_optimizers_take_routine_steps_and_are_still_counted_watched_and
     jobs, log = run_all(tmp_path, "without_batch_50", "quick_layers_split", late, "critic_and_generator")
     exact, gan = jobs["quick_layers_split"], jobs["critic_and_generator"]
     assert (exact.weights, dropped(exact), exact.hook.steps) == (jobs["without_batch_50"].weights, [(50, 50)], 200)
-    assert (jobs[late].loss < 0.1, [first > 45 for first, _ in dropped(jobs[late])]) == (True, [True])
+    assert (jobs[late].loss < 0.1, [first > 40 for first, _ in dropped(jobs[late])]) == (True, [True])
     assert log.count("dropped") == 2  # it claims no rescue of the first optimizer while the second's weights are bad
     assert (gan.hook.steps, gan.hook.passes, gan.hook.weights_finite, gan.attended < 200) == (1000, 1200, False, True)
 
