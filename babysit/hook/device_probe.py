@@ -57,7 +57,7 @@ class DeviceProbe:
         """Whether this step's gradient is bad, or the one before, if that was not known in time."""
         earlier, self.is_prompt = self._earlier.pop(optimizer_id, None), False
         can_ask, self._unread = has_events(gradient), self._unread + 1
-        present = value = self.unwaited = None
+        present = value = None
         if can_ask or self._wants_gradient or self._unread >= _STEPS_A_READING:
             value = (gradient.detach() * 0).sum()  # a sum of the numbers themselves could overflow
             present, self._unread = PendingValues([value]), 0

@@ -57,7 +57,8 @@ class DeviceSkip:
         found = []
         while self._unread and self._unread[0][0].step < steps and not is_capturing():
             before, reading = self._unread.popleft()
-            found += [before] * math.isnan(reading.values()[0])
+            if math.isnan(reading.values()[0]):
+                found.append(before)
         return found
 
 

@@ -427,12 +427,8 @@ def quick_layers_split_with_an_unprobed_bad_gradient():
     """The snapshot that it goes back to must hold both optimizers, though few of their steps were attended to."""
     as_if_quick()
     hook("snapshot_pace").SnapshotPace.steps_to_next = lambda *_: 30  # by their cost alone they would be far apart
-    return with_bad_gradient(Job(Split, norm=False), lambda model: model[2].bias)
-
-
-def with_bad_gradient(job, pick):
-    job.train(last=49)
-    handle = pick(job.model).register_hook(lambda gradient: gradient * math.nan)
+    job = Job(Split, norm=False).train(last=49)
+    handle = job.model[2].bias.register_hook(lambda gradient: gradient * math.nan)
     job.step(50)
     handle.remove()
     return job.train(first=51)
