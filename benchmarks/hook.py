@@ -131,7 +131,7 @@ if watched := training.rescuer._snapshots._memory._watched:
     (watcher,) = (each for each in psutil.process_iter() if os.getsid(each.pid) == watched._watcher.pid)
     share = sum(watcher.cpu_times()[:2]) / (time.time() - watcher.create_time())
     print(f"the memory watcher takes {share:.2%} of a core and {watcher.memory_info().rss >> 20} MiB")
-sys.modules["_babysit_hook.step_checks"].is_on_host = lambda tensor: False  # as on a GPU that is not waited for
+sys.modules["_babysit_hook.gradient_probe"].is_on_host = lambda tensor: False  # as on a GPU that is not waited for
 probe = sys.modules["_babysit_hook.device_probe"]
 probe.DeviceProbe._wants_gradient, probe._STEPS_A_READING = False, 1
 print(f"from a snapshot a minute old {undoing_s(lambda: (step(torch.nan), step(1))):.2f} s")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from itertools import takewhile
 from typing import Any, Literal
 
 from babysit.engine.matching import is_matching
@@ -139,6 +140,7 @@ class Divergence:
     """A finite loss against its earlier levels."""
 
     climbed: bool
+    still_up: bool  # it climbed earlier, and has not been near its start since
     start: float  # its first reading, or the hook's where it blew up before that
     from_the_start: bool  # it blew up before its first reading, which its learning rate gives away
     settling: bool  # it has come down since it first rose, as the loss of a new stage does
@@ -153,6 +155,12 @@ def _start_far_below(run: Run, logged: tuple[float, ...], readings: int, times: 
     return seen[0]
 
 
+def _is_still_up(series: Series, readings: int, high: float, highest: float) -> bool:
+    """Whether the readings at the end that are all `high` include so many in a row that were `highest`."""
+    up = list(takewhile(lambda value: value >= high, reversed(finite(series.values))))
+    return any(min(up[at - readings : at]) >= highest for at in range(readings, len(up) + 1))
+
+
 def divergence(run: Run, readings: float, times_start: float, times_best: float) -> Divergence:
     """Whether the last `readings` of the training loss are all so many times its first level, and its best."""
     series = run.loss or Series(name="loss")
@@ -165,6 +173,7 @@ def divergence(run: Run, readings: float, times_start: float, times_best: float)
     unlogged = None if climbed else _start_far_below(run, loss.recent, int(readings), times_start * times_best)
     return Divergence(
         climbed=climbed or unlogged is not None,
+        still_up=_is_still_up(series, int(readings), high, loss.best * times_best),
         start=next(iter(series.values), 0) if unlogged is None else unlogged,
         from_the_start=from_the_start,
         settling=bool(loss.recent) and not from_the_start and recent < first_high,

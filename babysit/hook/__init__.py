@@ -10,8 +10,8 @@ which counts steps by `step_sharing`, and has `tally` keep `history` and `batche
 the Pythons that `make` and its like start.
 `movement` tells whether steps move the weights, `data_wait` times the loader, and `collectives` where a rank hangs.
 
-`rescue` undoes NaN weights. It decides by `step_checks`, `loss_level`, `loss_sum` and `script_loop`, keeps
-`snapshots` of `trained_parameters` and `models` in `spare_memory` within `free_memory`, has ranks act together
+`rescue` undoes NaN weights. It decides by `gradient_probe`, `step_checks`, `loss_level`, `loss_sum` and `script_loop`,
+keeps `snapshots` of `trained_parameters` and `models` in `spare_memory` within `free_memory`, has ranks act together
 through `agreement`, and tells `rescue_history`.
 `snapshot_pace` spaces them, and `packed_state` takes nested state apart for them. Large ones lie in `watched_memory`,
 under `memory_watcher`. `next_memory` gets room ready, `held_step` spares a copy, and `keras_rescue` adapts Keras.

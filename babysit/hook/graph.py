@@ -1,10 +1,13 @@
-"""What a loss's autograd graph shows, for a loop that has no optimizer or no data loader."""
+"""What a loss's autograd graph shows: the parameters, what lies between them and the loss, and the batch size."""
 
 from __future__ import annotations
 
+from collections import Counter
+from itertools import islice
 from typing import Any, Iterator
 
 _NEAR_THE_LOSS = 24
+_MOST_NODES = 20_000
 # What is done to a weight before it meets the data.
 _OF_WEIGHTS = ("AccumulateGrad", "TBackward", "TransposeBackward", "PermuteBackward", "ToCopyBackward")
 
@@ -12,6 +15,29 @@ _OF_WEIGHTS = ("AccumulateGrad", "TBackward", "TransposeBackward", "PermuteBackw
 def leaves(loss: Any) -> list[Any]:
     """The tensors that get its gradients."""
     return [node.variable for node in _walk(loss.grad_fn) if hasattr(node, "variable")]
+
+
+def operations_after(loss: Any) -> dict[int, int]:
+    """By the id of each leaf, the operations between it and the loss, as bits. Empty for a very large graph."""
+    nodes = list(islice(_walk(loss.grad_fn), _MOST_NODES + 1))
+    if len(nodes) > _MOST_NODES:
+        return {}
+    inputs = {node: [child for child, _ in node.next_functions if child is not None] for node in nodes}
+    uses = Counter(child for children in inputs.values() for child in children)
+    ready, found = nodes[:1], {}
+    after = dict.fromkeys(ready, 0)
+    for at, node in enumerate(ready):
+        operations = after.pop(node)
+        if not type(node).__name__.startswith(_OF_WEIGHTS):
+            operations |= 1 << at
+        if hasattr(node, "variable"):
+            found[id(node.variable)] = operations
+        for child in inputs[node]:
+            after[child] = after.get(child, 0) | operations
+            uses[child] -= 1
+            if not uses[child]:
+                ready.append(child)
+    return found
 
 
 def batch_size(loss: Any) -> int | None:

@@ -6,12 +6,12 @@ import time
 from typing import Any
 
 from . import agreement
+from .gradient_probe import GradientProbe
 from .loss_level import LossLevel
 from .rescue_history import RescueHistory
 from .snapshot_pace import QUICK_SHARE_OF_TIME, SHARE_OF_TIME, SnapshotPace
 from .snapshot_store import SnapshotStore
 from .snapshots import WeightSnapshot
-from .step_checks import GradientProbe
 from .trained_state import TrainedState
 
 BLOWN_UP = 10  # times the norm of the weights

@@ -1,6 +1,6 @@
 """Puts good weights back when they go NaN, so that the script carries on with its next batch.
 
-Before each step it looks at one small gradient. If that is not finite, it copies the state, lets the step run, and
+Before each step it looks at a few small gradients. If one is not finite, it copies the state, lets the step run, and
 undoes it if weights or momentum were spoilt; a large model's step is held back instead. For trouble that built up, or
 is seen late, it has regular snapshots.
 """
@@ -15,6 +15,7 @@ from typing import Any, Iterable, Iterator
 
 from . import agreement, script_loop
 from .device_skip import DeviceSkip, reset_after_error
+from .gradient_probe import GradientProbe
 from .held_step import HeldStep, call_own_post_hook_last, has_other_hooks, hold_back, inside_other_hooks, post_hooks_of
 from .loss_level import LossLevel
 from .regular_snapshots import BLOWN_UP, RegularSnapshots
@@ -22,12 +23,13 @@ from .rescue_history import RescueHistory
 from .snapshot_pace import FEWEST_STEPS, MOST_STEPS
 from .snapshot_store import SnapshotStore, is_large
 from .snapshots import CannotCopy, WeightSnapshot, buffers_are_finite
-from .step_checks import GradientProbe, WeightCheck, with_spoilt_momentum
+from .step_checks import WeightCheck, with_spoilt_momentum
 from .tensors import PendingValues, is_capturing, unobserved
 from .trained_state import TrainedState
 
 _STREAK = 8  # of bad batches, after which the weights are suspected too
 _NEEDLESS_COPIES = 3
+_STEP_WORTH_A_ROW_S, _FIRST_STEPS = 0.1, 1000  # reading one more gradient takes 30 microseconds
 
 
 class Rescuer:
@@ -71,6 +73,7 @@ class Rescuer:
     def optimizer_freed(self, key: int) -> None:
         self._state.active.discard(key)
         self._skip.forget(key)
+        self._probe.forget(key)
         self._snapshots.forget(key, keep_weights=self.has_snapshot and self._training.models.is_for_one_epoch(key))
 
     def script_loaded(self, tensors: Iterable[Any]) -> None:
@@ -88,15 +91,21 @@ class Rescuer:
 
     def plan_routine(self, done: int) -> int:
         """How many steps may go by with no snapshot, and with no call of `after_step` unless they are suspect."""
-        if self.history.is_following or self.history.lr_scale != 1:
+        if self.history.is_following or self.history.lr_scale != 1 or self._probe.wants_graph:
             return 0
         self.regular.plan_routine()
         return self.regular.due - done if self._on else MOST_STEPS
 
-    def routine_probes(self) -> dict[int, Any]:
-        """By optimizer, where one sum on the host tells whether `before_step` can be done without."""
-        found = ((key, self._probe.small_parameter(each)) for key, each in self._state.optimizers.items())
-        return {key: parameter for key, parameter in found if parameter is not None}
+    def routine_probes(self, step_s: float) -> dict[int, list[tuple[Any, bool]]]:
+        """By optimizer, where a sum or two on the host tell whether `before_step` can be done without."""
+        rows = step_s > _STEP_WORTH_A_ROW_S or self._training.steps < _FIRST_STEPS or agreement.count() > 1
+        found = {key: self._probe.parameters_on_host(each, rows=rows) for key, each in self._state.optimizers.items()}
+        return {key: parameters for key, parameters in found.items() if parameters}
+
+    def saw_loss(self, loss: Any) -> None:
+        """After a backward pass that is not routine."""
+        if self._on and self._probe.wants_graph:
+            self._probe.read_graph(loss)
 
     def took_routine_steps(self, optimizer_ids: set[int]) -> None:
         self._state.active.update(key for key in optimizer_ids if key in self._state.optimizers)

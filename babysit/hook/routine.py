@@ -38,7 +38,7 @@ class Routine:
     def begin(
         self, optimizers: dict[int, OptimizerMovement], probes: dict[int, Any], last_step: int, until: float
     ) -> None:
-        """Both are by optimizer id. A probe is a small parameter on the host, whose gradient shows a bad step."""
+        """Both are by optimizer id. The probes are as `GradientProbe.parameters_on_host` gives them."""
         self._training = self._current()
         self._note, self._last_step = self._training.tally.notes.append, last_step
         self.optimizers, self.until = optimizers, until
@@ -85,12 +85,17 @@ class Routine:
 
     def begin_step(self, optimizer: Any, has_gradients: bool, in_closure: bool = False) -> None:
         """Before a step, and again once its closure has returned."""
-        probe = self._probes.get(id(optimizer))
-        if probe is not None:
+        probes = self._probes.get(id(optimizer))
+        if probes is not None:
             if not has_gradients:
                 return
-            gradient = probe.grad
-            if type(gradient) is Tensor and gradient.is_cpu and isfinite(gradient.sum().item()):
+            for parameter, is_large in probes:
+                gradient = parameter.grad
+                if type(gradient) is not Tensor or not gradient.is_cpu:
+                    break
+                if not isfinite((gradient[-1] if is_large else gradient).sum().item()):
+                    break
+            else:
                 return
         self._current().begin_step(optimizer, has_gradients, in_closure)
 

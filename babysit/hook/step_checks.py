@@ -6,10 +6,7 @@ import math
 from collections import deque
 from typing import Any, Callable
 
-from .device_probe import DeviceProbe
-from .tensors import PendingValues, has_events, is_on_host, read_norms, readable, torch, unobserved
-
-_SMALL = 4096  # elements
+from .tensors import PendingValues, has_events, read_norms, readable, torch, unobserved
 
 
 class DeviceLoss:
@@ -37,62 +34,6 @@ class DeviceLoss:
                 return None
             self._pending.append((PendingValues([data.real]), step))
         return self._pending[-1][0]
-
-
-class GradientProbe:
-    """Looks at one small gradient near the model's input, which NaN from anywhere later flows into."""
-
-    def __init__(self) -> None:
-        self.on_host = True
-        self.device = DeviceProbe()
-        self._places: dict[int, tuple[int, int]] = {}  # by optimizer: a group, and a place in it
-
-    @property
-    def is_prompt(self) -> bool:
-        """Whether the last answer was about the coming step, and not the one before."""
-        return self.on_host or self.device.is_prompt
-
-    def is_spoilt(self, optimizer: Any, loss_is_bad: bool) -> bool:
-        """Whether the coming step looks set to spoil the weights."""
-        gradient = self._gradient(optimizer)
-        if gradient is None:
-            return loss_is_bad
-        if gradient.numel() > _SMALL:
-            gradient = gradient[-1:]
-        self.on_host = is_on_host(gradient)
-        if self.on_host:
-            return loss_is_bad or not math.isfinite(gradient.sum().item())
-        return self.device.is_spoilt(id(optimizer), gradient)
-
-    def small_parameter(self, optimizer: Any) -> Any:
-        """The one that was last looked at, if it is small and on the host."""
-        parameter = self._parameter(optimizer)
-        return parameter if parameter is not None and self.on_host and parameter.numel() <= _SMALL else None
-
-    def _parameter(self, optimizer: Any) -> Any:
-        group, at = self._places.get(id(optimizer), (0, -1))
-        parameters = optimizer.param_groups[group]["params"] if group < len(optimizer.param_groups) else ()
-        return parameters[at] if 0 <= at < len(parameters) else None
-
-    def _gradient(self, optimizer: Any) -> Any:
-        parameter = self._parameter(optimizer)
-        if parameter is not None and _is_usable(parameter.grad):
-            return parameter.grad
-        places = [
-            (parameter.numel() > _SMALL, group, at)
-            for group, settings in enumerate(optimizer.param_groups)
-            for at, parameter in enumerate(settings["params"])
-            if parameter.is_leaf and _is_usable(parameter.grad) and readable(parameter.grad) is not None
-        ]
-        if not places:
-            return None
-        _, group, at = min(places)
-        self._places[id(optimizer)] = group, at
-        return optimizer.param_groups[group]["params"][at].grad
-
-
-def _is_usable(gradient: Any) -> bool:
-    return type(gradient) is torch.Tensor and gradient.is_floating_point() and not gradient.is_sparse
 
 
 class WeightCheck:

@@ -57,6 +57,7 @@ class Tally:
             "worked_at": self._worked_at,
             "passes_per_step": (passes := self.passes_per_step) and passes * self.pieces,
             "lr": number(self.search.rate),
+            "losses_in_turn": self.level.parts,
         }
 
     @property

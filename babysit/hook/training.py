@@ -98,7 +98,8 @@ class Training:
         if optimizers and steps > 0 and self.resume.settled and self.looks.is_calm:
             self._before_routine = {key: own.steps for key, own in optimizers.items()}
             until = min(self.looks.due, now + _LONGEST_ROUTINE_S)
-            routine.begin(optimizers, self.rescuer.routine_probes(), self.steps + steps, until)
+            probes = self.rescuer.routine_probes((time.monotonic() - self._began) / self.steps)
+            routine.begin(optimizers, probes, self.steps + steps, until)
 
     def begin_step(self, optimizer: Any, has_gradients: bool, in_closure: bool) -> None:
         """Lets the rescuer take the copies that this step may need."""
@@ -228,6 +229,7 @@ class Training:
     def _attend_to_pass(self, loss: Any, value: float | None, now: float, *, may_look: bool) -> None:
         self.end_routine()
         self.tally.batches.guess(loss, self.passes)
+        self.rescuer.saw_loss(loss)
         if self._movement.wants_loss:
             self._movement.backward(loss)
         if threading.get_ident() != self.tally.thread_id:
@@ -273,7 +275,7 @@ class Training:
     def _meet(self, optimizer: Any) -> None:
         if id(optimizer) not in self.sharing.first_steps:
             self.optimizers[id(optimizer)] = optimizer  # one that was unpickled was never seen to be made
-            self.sharing.first_steps[id(optimizer)] = self.steps
+            self.sharing.first_steps[id(optimizer)] = self._facts["newest_optimizer_at"] = self.steps
 
     def count_step(self, rate: object) -> None:
         """Counts a step that is not routine."""

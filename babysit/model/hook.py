@@ -117,6 +117,8 @@ class Process:
     bad_model_count: int = added_later(0)
     settings_vary: bool = added_later(False)  # those of its models' optimizers
     left_as_trial: bool = added_later(False)  # the present one blew up, and may be a sweep's
+    newest_optimizer_at: int | None = added_later(None)  # the steps up to its first
+    losses_in_turn: int = added_later(1)  # that optimizers take turns with
     passes_per_step: int | None = None
     batch_size: int | None = None
     loader_batch_sizes: tuple[int, ...] = ()  # of every loader that it has read from, an evaluation's too

@@ -5,7 +5,8 @@ description: |
   The training loss is finite, but orders of magnitude above where it was, and staying there. Adam and gradient
   clipping often keep a run that has blown up from ever reaching NaN. In reinforcement learning, where the loss grows
   with the rewards, this is a warning, and none while the reward still improves. A later stage may simply have a larger loss, so a job that exited 0 has failed only
-  if the hook saw its weights grow `weight_growth` times over, and the loss has not come down since it rose.
+  if the hook saw its weights grow `weight_growth` times over, and the loss has not come down since it rose. With such
+  weights, the finding stays until the loss is back under `times_start` times its start.
 params:
   readings: 5
   times_best: 100
@@ -18,22 +19,23 @@ needs: [run.loss]
 only_if: clues.said or run.loss.count > 2 and run.loss.last > params.times_start
 let:
   # Its learning rate gives away a run that blew up `from_the_start`. A `settling` loss has come down since it rose.
-  climbed, start, from_the_start, settling, lr: run | divergence(params.readings, params.times_start, params.times_best)
+  climbed, still_up, start, from_the_start, settling, lr: run | divergence(params.readings, params.times_start, params.times_best)
   gave_up: clues.said is final and not run.job.live and run | lines_after(clues.said) < 10
   reward_improves: run.reward and run.reward.since_best < params.readings < run.reward.count
   weights_grew: (run.hook.weight_growth or 0) >= params.weight_growth and run.hook.models == 1 and not run.hook.searching_rate
-when: (gave_up or (climbed or from_the_start) and run.loss.values is not running_total and not reward_improves) and not run.in_sweep
+  rose: climbed or still_up and weights_grew
+when: (gave_up or (rose or from_the_start) and run.loss.values is not running_total and not reward_improves) and not run.in_sweep
 soften: >
   run.reward or (run.attempt.series | join(" ") ~ run.loss.latest.text) is matching("(?i)unnamed|reward|rew_mean|value_loss|critic|episode")
 cause: 62
-suppresses: [loss-spike, loss-rising, overfitting, metric-stalled]
+suppresses: [loss-spike, loss-rising, loss-regressed, overfitting, metric-stalled]
 evidence: [run.loss.latest, clues.said if gave_up else none]
 grade: >
   witnessed if weights_grew and not settling
   else measured if run.job.live and run.changes.lr and lasted > params.confirm_after and not settling else run.failure_grade
 message: >
-  {% if gave_up and not climbed %}The script stopped, saying that training had diverged.
-  {% else %}The training loss has diverged: it is {{ run.loss.last | number }}{{ ", after starting near " ~ start | number if climbed
+  {% if gave_up and not rose %}The script stopped, saying that training had diverged.
+  {% else %}The training loss has diverged: it is {{ run.loss.last | number }}{{ ", after starting near " ~ start | number if rose
   else ", under a learning rate of up to " ~ lr | number }}.{% endif %}
 advice: >
   {% set lr = run | rate_when_bad %}
@@ -48,6 +50,12 @@ tests:
     generate: "{% for loss in [2.3, 1.5, 1.1, 9000, 8000, 7000, 6500, 6000] %}step {{ loop.index }} loss {{ loss }}\n{% endfor %}"
     run: {job: {state: gone, exit_code: 0}, hook: {first_weight_norm: 2, weight_norm: 900}}
     severity: warning
+  - name: blown-up weights, under a loss that is sinking but still far above its start
+    generate: &sinking "{% for loss in [1.4, 1.4, 1.4, 570, 350, 300, 270, 250, 210, 170, 130, 90] %}step {{ loop.index }} loss {{ loss }}\n{% endfor %}"
+    run: {job: {state: gone, exit_code: 0}, hook: &blown_up {first_weight_norm: 2, weight_norm: 900}}
+    severity: warning
+  - {name: the same loss with ordinary weights, generate: *sinking, run: {hook: {first_weight_norm: 2, weight_norm: 9}}, fires: false}
+  - {name: it has come all the way down, generate: *sinking, log: "step 13 loss 3\n", run: {hook: *blown_up}, fires: false}
   - name: up a thousandfold for five readings
     generate: "{% for loss in [2.3, 1.5, 1.1, 4000, 9000, 3000, 7000, 5000] %}step {{ loop.index }} loss {{ loss }}\n{% endfor %}"
     severity: critical

@@ -10,6 +10,7 @@ let:
   last: run.hook.rescues[-1]
 when: last.held and not last.loss_is_usual and (last.has_had_time or last.model_ended or not run.job.live)
 grade: witnessed
+suppresses: [loss-regressed]
 message: >
   After the rescue at step {{ last.last_step(run.hook.steps_before) }} the weights are finite, but
   {{ last.steps_after }} steps later the loss was {{ last.loss_after | number }}, where it had been {{ last.loss_to_reach | number }}.

@@ -18,7 +18,7 @@ let:
 when: wasted or not (last.held or harmless)
 grade: witnessed
 cause: 88
-suppresses: [rescued, loss-diverged]
+suppresses: [rescued, loss-diverged, loss-regressed]
 message: >
   The weights went bad at step {{ last.last_step(run.hook.steps_before) }} and were put back, but
   {% if not last.loss_is_back %}the loss never came down again.

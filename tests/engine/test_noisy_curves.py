@@ -1,4 +1,4 @@
-"""`overfitting` and `loss-rising` on simulated curves, which are judged after every epoch as a live run is."""
+"""Rules about the loss on simulated curves, which are judged after every reading as a live run is."""
 
 import math
 import random
@@ -6,6 +6,8 @@ import random
 import pytest
 
 from babysit.engine.judge import judge
+from babysit.engine.learning import lasting_leap
+from babysit.model.log import Series
 from babysit.observe.text import run_from_text
 
 EPOCHS, CURVES = 24, 10
@@ -43,3 +45,15 @@ def test_a_rise_counts_only_beyond_the_noise(project, rule, course, noise, expec
     curves = [[draw.gauss(course(epoch), noise) for epoch in range(EPOCHS)] for _ in range(CURVES)]
     pairs = [(smooth, curve) if rule == "overfitting" else (curve, curve) for curve in curves]
     assert sum(ever_fires(project, rule, *pair) for pair in pairs) == expected
+
+
+@pytest.mark.parametrize(
+    ("level", "spread", "expected"),
+    [(lambda at: 1, 0.3, 0), (lambda at: 1, 1.5, 0), (lambda at: 1 if at < 40 else 700, 0.4, CURVES)],
+    ids=["noise alone", "losses of single examples", "a leap under noise"],
+)
+def test_a_leap_counts_only_beyond_the_noise(level, spread, expected):
+    draw = random.Random(0)
+    curves = [tuple(level(at) * draw.lognormvariate(0, spread) for at in range(60)) for _ in range(CURVES)]
+    seen = [[lasting_leap(Series(name="loss", values=curve[:end]), 2, 4) for end in range(61)] for curve in curves]
+    assert sum(map(any, seen)) == expected

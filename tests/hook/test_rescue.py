@@ -68,6 +68,18 @@ def test_bad_batches_cost_themselves_and_leave_the_rate_alone(tmp_path):
     assert "dropped step 50 and carried on; the learning rate is unchanged" in log
 
 
+def test_a_finite_loss_that_spoils_only_one_branch_or_only_the_matrices_costs_its_own_step(tmp_path):
+    towers = ["towers", "quick_towers", "gpu_towers"]
+    jobs, _ = run_all(
+        tmp_path, *towers, "ddp_towers", "towers_without_batch_50", "masked_nan_row", "masked_without_batch_50"
+    )
+    for name in [*towers, "ddp_towers-0", "ddp_towers-1", "masked_nan_row"]:
+        assert dropped(jobs[name]) == [(50, 50)], name
+    assert [jobs[name].weights for name in towers] == [jobs["towers_without_batch_50"].weights] * len(towers)
+    assert jobs["masked_nan_row"].weights == jobs["masked_without_batch_50"].weights
+    assert jobs["ddp_towers-0"].weights == jobs["ddp_towers-1"].weights
+
+
 def test_optimizers_that_share_a_step_drop_it_once(tmp_path):
     jobs, log = run_all(tmp_path, "layers_split")
     assert (dropped(jobs["layers_split"]), log.count("dropped")) == ([(50, 50)], 1)

@@ -215,7 +215,7 @@ print(sum(block.size for block in store().kept[-1].blocks + store()._next.blocks
 def test_after_a_rescue_that_needed_memory_the_rest_is_got_ready_even_on_a_busy_host(tmp_path):
     script = """
 vars(hook("next_memory")).update(_SHARED_CORE=0, _SHARE_OF_TIME=0, _SHARE_FOR_TRIES=1e-9)
-hook("step_checks").GradientProbe.is_prompt = False  # so that it goes back to the first snapshot
+hook("gradient_probe").GradientProbe.is_prompt = False  # so that it goes back to the first snapshot
 optimizer = torch.optim.SGD(model.parameters(), lr=1e-9, momentum=0.5)
 for factor in (1, 1, torch.nan):
     assert not (store()._next and store()._next.is_ready)

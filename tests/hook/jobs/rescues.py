@@ -318,7 +318,7 @@ def bad_gradient_of_a_finite_loss():
 
 def bad_batch_seen_late(kind=torch.optim.Adam, **options):
     """As on a GPU that is too dear to wait for."""
-    hook("step_checks").is_on_host = lambda tensor: False
+    hook("gradient_probe").is_on_host = lambda tensor: False
     hook("device_probe").DeviceProbe._wants_gradient = False
     hook("device_probe")._STEPS_A_READING = 1
     return Job(kind, **options).train([50])
@@ -432,6 +432,60 @@ def quick_layers_split_with_an_unprobed_bad_gradient():
     job.step(50)
     handle.remove()
     return job.train(first=51)
+
+
+class Towers(nn.Module):
+    """Neither tower's gradients flow through the other."""
+
+    def __init__(self):
+        super().__init__()
+        self.left, self.right = (nn.Sequential(nn.Linear(8, 16), nn.Tanh(), nn.Linear(16, 1)) for _ in range(2))
+        self.scale = 1
+
+    def forward(self, inputs):
+        return self.left(inputs) + 0.01 * (self.right(inputs).square() * self.scale).sqrt()
+
+
+def towers(bad=True, wrap=lambda model: model, skip=()):
+    """The root of 0 is finite, and its slope is not."""
+    job = Job(wrap=lambda _: wrap(Towers())).train(last=49)
+    model = getattr(job.model, "module", job.model)
+    model.scale = int(not bad)
+    job.train(first=50, last=50, skip=skip)
+    model.scale = 1
+    return job.train(first=51)
+
+
+def towers_without_batch_50():
+    return towers(skip=[50])
+
+
+def quick_towers():
+    as_if_quick()
+    return towers()
+
+
+def gpu_towers():
+    Gpu()
+    return towers()
+
+
+def masked_nan_row(skip=()):
+    """The loss leaves the row out. Through ReLU no bias gets NaN, but the weights do, as 0 times NaN."""
+    job = Job(wrap=lambda _: nn.Sequential(nn.Linear(8, 600), nn.ReLU(), nn.Linear(600, 1)))
+    for step in sorted({*range(1, STEPS + 1)} - {*skip}):
+        inputs, targets = batch(step)
+        inputs[0, 0] *= math.nan if step == 50 else 1
+        job.optimizer.zero_grad()
+        outputs = job.model(inputs)
+        known = outputs.isfinite()
+        nn.functional.mse_loss(outputs[known], targets[known]).backward()
+        job.optimizer.step()
+    return job
+
+
+def masked_without_batch_50():
+    return masked_nan_row(skip=[50])
 
 
 def in_turns(jobs, happens, toggles=False):
@@ -1181,6 +1235,7 @@ def run_together(group):
 DDP = nn.parallel.DistributedDataParallel
 RANKS = {
     "ddp_bad_batch": lambda rank: Job(wrap=DDP).train([50] * rank),
+    "ddp_towers": lambda rank: towers(rank, DDP),
     "ddp_signs": lambda rank: Job(SignSGD, wrap=DDP).train([50] * rank),
     "ddp_large_own": lambda rank: as_if_large(lambda: Job(OwnSGD, wrap=DDP).train([50] * rank)),
     "ddp_talking": talking,

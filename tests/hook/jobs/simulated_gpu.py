@@ -13,7 +13,7 @@ def hook(module):
 class Gpu:
     def __init__(self):
         self.now = self.busy_until = 0.0
-        hook("step_checks").is_on_host = lambda tensor: False
+        hook("gradient_probe").is_on_host = lambda tensor: False
         for module in ("tensors", "step_checks", "device_probe"):
             hook(module).has_events = lambda tensor: True
         hook("tensors")._send_to_host = lambda values: (values, self.event())
