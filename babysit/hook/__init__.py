@@ -13,8 +13,9 @@ the Pythons that `make` and its like start.
 `rescue` undoes NaN weights. It decides by `gradient_probe`, `step_checks`, `loss_level`, `loss_sum` and `script_loop`,
 keeps `snapshots` of `trained_parameters` and `models` in `spare_memory` within `free_memory`, has ranks act together
 through `agreement`, and tells `rescue_history`.
-`snapshot_pace` spaces them, and `packed_state` takes nested state apart for them. Large ones lie in `watched_memory`,
-under `memory_watcher`. `next_memory` gets room ready, `held_step` spares a copy, and `keras_rescue` adapts Keras.
+`rescue_choice` picks the snapshot to go back to, and `rates` scales the learning rate. `snapshot_pace` spaces
+snapshots, and `packed_state` takes nested state apart for them. Large ones lie in `watched_memory`, under
+`memory_watcher`. `next_memory` gets room ready, `held_step` spares a copy, and `keras_rescue` adapts Keras.
 On a GPU, `device_probe` waits for what `wait_costs` allows, and `device_skip` has the device skip a step by itself.
 `models_in_turn` numbers a process's models, and `trial_check` tells folds from a sweep, with `model_loops`.
 

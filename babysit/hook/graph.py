@@ -1,4 +1,4 @@
-"""What a loss's autograd graph shows: the parameters, what lies between them and the loss, and the batch size."""
+"""What a loss's autograd graph shows: the parameters, what follows each, the batch size and the precision."""
 
 from __future__ import annotations
 
@@ -47,6 +47,15 @@ def batch_size(loss: Any) -> int | None:
         shapes = [tuple(output.shape) for output in getattr(node, "_input_metadata", ())[:1]]
         sizes += [int(shape[0]) for shape in shapes if shape]
     return min((size for size in sizes if sizes[0] % max(size, 1) == 0), default=None)
+
+
+def uses_fp16(loss: Any) -> bool | None:
+    """Whether the operations nearest the loss do. None where a compiled function, or an old torch, hides them."""
+    nodes = list(islice(_walk(loss.grad_fn), _NEAR_THE_LOSS**2))
+    kinds = {str(getattr(output, "dtype", "")) for node in nodes for output in getattr(node, "_input_metadata", ())}
+    if "torch.float16" in kinds:
+        return True
+    return False if any(kinds) and not any("Compiled" in type(node).__name__ for node in nodes) else None
 
 
 def _walk(root: Any, without: tuple[str, ...] = ()) -> Iterator[Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import math
+import sys
 import weakref
 from itertools import compress
 from typing import Any, Iterator
@@ -32,8 +33,31 @@ def all_modules() -> list[Any]:
     return _modules_among(_search(torch.nn.Module))
 
 
-def _parameters(module: Any) -> dict[str, Any]:
-    return dict(torch.nn.Module.named_parameters(module))
+def parameter_names(keys: set[int]) -> dict[int, str]:
+    """By the ids of some parameters, and of those in the same modules."""
+    return _names_in(_holders_of(keys, all_modules())[1])
+
+
+def _holders_of(keys: set[int], modules: list[Any]) -> tuple[list[Any], list[Any]]:
+    """The modules that hold any of these parameters, and the outermost among them."""
+    holders: dict[int, Any] = {}
+    found = [module for module in modules if not keys.isdisjoint(map(id, module._parameters.values()))]
+    while found:
+        holders.update((id(module), module) for module in found)
+        outside = (module for module in modules if id(module) not in holders)
+        found = [module for module in outside if not holders.keys().isdisjoint(map(id, module._modules.values()))]
+    inner = {id(child) for module in holders.values() for child in module._modules.values()}
+    return list(holders.values()), [module for key, module in holders.items() if key not in inner]
+
+
+def _names_in(networks: list[Any]) -> dict[int, str]:
+    """Among networks that share no parameter, a name begins with the script's variable for its own, or its class."""
+    own = [{id(value): name for name, value in torch.nn.Module.named_parameters(each)} for each in networks]
+    if len(own) == 1 or sum(map(len, own)) > len({key for names in own for key in names}):
+        return {key: name for names in sorted(own, key=len) for key, name in names.items()}
+    variables = {id(value): name for name, value in reversed(list(vars(sys.modules["__main__"]).items()))}
+    prefixes = [variables.get(id(each), type(each).__name__) for each in networks]
+    return {key: f"{prefix}.{name}" for prefix, names in zip(prefixes, own) for key, name in names.items()}
 
 
 class Models:
@@ -41,21 +65,13 @@ class Models:
 
     def __init__(self, parameters: list[Any]) -> None:
         objects = _search(torch.nn.Module, torch.optim.Optimizer, torch.Tensor)
-        keys, everything = set(map(id, parameters)), _modules_among(objects)
         self._optimizers = [weakref.ref(other) for other in objects if isinstance(other, torch.optim.Optimizer)]
-        holders: dict[int, Any] = {}
-        found = [module for module in everything if not keys.isdisjoint(map(id, module._parameters.values()))]
-        while found:
-            holders.update((id(module), module) for module in found)
-            outside = (module for module in everything if id(module) not in holders)
-            found = [module for module in outside if not holders.keys().isdisjoint(map(id, module._modules.values()))]
-        inner = {id(child) for module in holders.values() for child in module._modules.values()}
-        outermost = [module for key, module in holders.items() if key not in inner]
-        self._holders = [weakref.ref(module) for module in holders.values()]
-        self.names = {id(value): name for module in outermost for name, value in _parameters(module).items()}
+        holders, outermost = _holders_of(set(map(id, parameters)), _modules_among(objects))
+        self._holders = [weakref.ref(module) for module in holders]
+        self.names = _names_in(outermost)
         parts = {id(part): part for module in outermost for part in torch.nn.Module.modules(module)}
         self._with_buffers = [weakref.ref(part) for part in parts.values() if _buffers_of(part)]
-        self.replicated = any(map(_is_replicated, holders.values()))
+        self.replicated = any(map(_is_replicated, holders))
         self.may_have_copy = _has_shape_of_largest(objects, parameters)  # which spares most jobs a search of lists
 
     def buffers(self) -> list[tuple[tuple[int, str], Any]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Iterable
 
 from . import graph
+from .rates import readable_rates
 from .record import number
 from .tensors import PendingValues, is_capturing, readable, torch, unobserved
 
@@ -114,6 +115,6 @@ def _compare(state: OptimizerMovement) -> None:
 
 
 def _highest(rates: list[Any]) -> float | None:
-    """None unless all are known. One that is kept on a device could only be read by waiting for it."""
-    known = [float(rate) for rate in rates if isinstance(rate, (float, int)) or getattr(rate, "is_cpu", False)]
+    """None unless all are known."""
+    known = readable_rates(rates)
     return max(known) if known and len(known) == len(rates) else None

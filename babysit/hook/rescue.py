@@ -18,16 +18,17 @@ from .device_skip import DeviceSkip, reset_after_error
 from .gradient_probe import GradientProbe
 from .held_step import HeldStep, call_own_post_hook_last, has_other_hooks, hold_back, inside_other_hooks, post_hooks_of
 from .loss_level import LossLevel
-from .regular_snapshots import BLOWN_UP, RegularSnapshots
+from .rates import ScaledRate
+from .regular_snapshots import RegularSnapshots
+from .rescue_choice import RescueChooser
 from .rescue_history import RescueHistory
-from .snapshot_pace import FEWEST_STEPS, MOST_STEPS
+from .snapshot_pace import MOST_STEPS
 from .snapshot_store import SnapshotStore, is_large
 from .snapshots import CannotCopy, WeightSnapshot, buffers_are_finite
 from .step_checks import WeightCheck, with_spoilt_momentum
 from .tensors import PendingValues, is_capturing, unobserved
 from .trained_state import TrainedState
 
-_STREAK = 8  # of bad batches, after which the weights are suspected too
 _NEEDLESS_COPIES = 3
 _STEP_WORTH_A_ROW_S, _FIRST_STEPS = 0.1, 1000  # reading one more gradient takes 30 microseconds
 
@@ -43,13 +44,13 @@ class Rescuer:
         self._probe, self._state = GradientProbe(), TrainedState()
         self.device, self._skip = self._probe.device, DeviceSkip()
         self.regular = RegularSnapshots(self._snapshots, self._state, self.history, self._probe, training)
+        self._chooser, self._rate = RescueChooser(self.loss, self.history, self._probe), ScaledRate()
         self._on = self._on_for_next_model = bool(settings.get("most"))
         self._done = self._needless = 0
         self._suspect = self._spoilt_on_purpose = self._script_looks_first = False
         self._just_before: WeightSnapshot | None = None
         self._held: HeldStep | None = None
         self._went_back_to: WeightSnapshot | None = None  # in the present step
-        self._rates: list[tuple[Any, Any, Any]] | None = None  # each group, its own rate and the scaled one
 
     @property
     def has_snapshot(self) -> bool:
@@ -122,10 +123,7 @@ class Rescuer:
         self.note_skipped_steps(done)
         if is_watching and id(optimizer) not in self._state.active:
             self._meet(optimizer, done)
-        if self.history.lr_scale != 1 and self._rates is None:
-            self._rates = [(group, group["lr"], group["lr"] * self.history.lr_scale) for group in _rated(optimizer)]
-            for group, _, scaled in self._rates:
-                group["lr"] = scaled
+        self._rate.begin_step(optimizer, self.history.lr_scale)
         if self._held:  # the last step raised, or this is its base class's
             self._held.end()
         elif self._just_before:
@@ -141,10 +139,7 @@ class Rescuer:
 
     def after_step(self, optimizer: Any) -> bool:
         """Returns whether the weights were put back."""
-        for group, own, scaled in self._rates or ():
-            if group["lr"] is scaled:
-                group["lr"] = own
-        self._rates = None
+        self._rate.end_step()
         if self._went_back_to:
             self.go_back_again()
             return True
@@ -274,7 +269,7 @@ class Rescuer:
             history.facts["rolls_back_itself"] = True
             return self._give_up("the script goes back to good weights by itself")
         kept = [snapshot for snapshot in self._snapshots.kept if id(optimizer) in snapshot.keys]
-        target, lower, cause = self._choose(kept, step, relapsed)
+        target, lower, cause = self._chooser.choose(kept, self._just_before, step, relapsed=relapsed)
         topic = f"{history.count}/rescue/{step}/{list(self._state.optimizers).index(id(optimizer))}"
         is_trial = (lower or cause == "climb") and self._training.models.may_be_trial(optimizer)
         at, lower, cause, is_trial = agreement.agree(topic, (target and target.step, lower, cause, is_trial))
@@ -301,25 +296,8 @@ class Rescuer:
         history.add(target, step, cause, lower, names, seconds=time.monotonic() - began)
         history.note_averages(*averages)
         history.note_loss_reached(reached)
+        history.note_loop(runs_to_its_end=script_loop.runs_to_its_end(script_loop.stack()))
         return True
-
-    def _choose(self, kept: list[WeightSnapshot], step: int, relapsed: bool) -> tuple[WeightSnapshot | None, bool, str]:
-        """What to go back to, whether to lower the rate, and the cause: `batch`, `climb` or `repeat`."""
-        history, before = self.history, self._just_before
-        calm = [snapshot for snapshot in kept if snapshot.calm]
-        last = calm[-1] if calm else None
-        grown = before and last and before.weight_norm > BLOWN_UP**2 * max(last.weight_norm, 1)
-        newest = before or (kept[-1] if kept else None)
-        was_high = self.loss.was_high or (self.loss.high and not self._probe.on_host)  # a device's losses come late
-        if relapsed or was_high or grown or (newest and not newest.calm and self.loss.is_far_above(0)):
-            # What led to the climb is already in the weights a little before it shows.
-            early = [snapshot for snapshot in calm if snapshot.step <= step - 2 * FEWEST_STEPS] or calm[:1]
-            return (early[-1] if early else None), history.has_gone_back or not self.loss.sudden, "climb"
-        streak = history.streak(step, late=not self._probe.is_prompt)
-        if before and (streak != _STREAK or last is None):
-            return before, False, "batch"
-        repeats = bool(last and not (streak and not before) and history.undoes_all_since_going_back(last.step))
-        return last, repeats, "repeat" if repeats or before else "batch"
 
     def _finish_going_back(self, target: WeightSnapshot, kept: list[WeightSnapshot], *, exact: bool) -> None:
         # A bad batch spoils running statistics in the forward pass, before anything shows.
@@ -338,7 +316,3 @@ class Rescuer:
         self._snapshots.clear()
         self.history.facts.update(no_rescue=reason, snapshot_bytes=0)
         return False
-
-
-def _rated(optimizer: Any) -> list[Any]:
-    return [group for group in optimizer.param_groups if group.get("lr") is not None]

@@ -114,6 +114,10 @@ class RescueHistory:
         last = self.rescues[-1]
         last.update(averages_reset=last.get("averages_reset", 0) + mended, left_spoilt=left_spoilt)
 
+    def note_loop(self, *, runs_to_its_end: bool) -> None:
+        """For the last rescue."""
+        self.rescues[-1]["loop_runs_out"] = runs_to_its_end
+
     def note_loss_reached(self, level: float) -> None:
         """The last rescue has to get back there, however old its snapshot was, and to where the one before had to."""
         last = self.rescues[-1]
@@ -135,6 +139,8 @@ class RescueHistory:
             last["steps_after"] = step - last["step"]
             if self._same_stage or "loss_after" not in last:
                 last["loss_after"] = record.number(loss)
+            if loss <= last["usual_loss"]:
+                last["usual_after"] = last["steps_after"]
             if last["steps_after"] in _TELLING_STEPS:
                 record.current.write_promptly()
 

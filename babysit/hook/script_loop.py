@@ -41,6 +41,14 @@ def rolls_back_by_itself(places: list[Place]) -> bool:
     return any(_goes_back(with_callees(loop, place[0])) for place in places for loop in _loops_around(place))
 
 
+def runs_to_its_end(places: list[Place]) -> bool:
+    """Whether the running loops are all `for` loops with no way out, so that a NaN cannot have ended them early."""
+    if not any(any(_loops_around(place)) for place in places if is_own(place)):
+        return False
+    nodes = (node for place in places for loop in _loops_around(place) for node in ast.walk(loop))
+    return not any(isinstance(node, (ast.While, ast.Break, ast.Return)) for node in nodes)
+
+
 def looks_for_nan(step_hook: Any) -> bool:
     """Whether the source of a function, or of one in its file that it calls, tests for NaN or writes over it."""
     function = getattr(step_hook, "func", step_hook)  # of a `partial`

@@ -10,10 +10,11 @@ from collections import deque
 from contextlib import suppress
 from typing import Any
 
-from . import guard, record, settings, trained_parameters
+from . import graph, guard, record, settings, trained_parameters
 from .looks import Looks
 from .models_in_turn import ModelsInTurn
 from .movement import Movement
+from .rates import rate_facts
 from .rescue import Rescuer
 from .resume import ResumeCheck, path_of
 from .routine import Routine
@@ -25,7 +26,6 @@ from .trained_parameters import trained_by
 
 _LONGEST_ROUTINE_S = 5.0
 _QUICK_STEP_S, _QUICK_STEPS = 0.04, 1000
-_MOST_GROUPS = 8
 _MOST_SAVES = 32
 
 
@@ -324,18 +324,14 @@ class Training:
     def _begin(self, loss: Any) -> None:
         with unobserved():
             self.resume.settle(self.looks.parameters(loss), list(self.optimizers.values()))
+        self._facts["uses_fp16"] = graph.uses_fp16(loss)
         distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
         rank = torch.distributed.get_rank() if distributed else os.environ.get("RANK", "")
         self._facts["rank"] = int(rank) if str(rank).isdigit() else None
 
     def _note_rates(self, optimizer: Any) -> None:
-        groups = optimizer.param_groups[:_MOST_GROUPS]
-        for name, key in (("lrs", "lr"), ("base_lrs", "initial_lr")):
-            rates = [group.get(key) for group in groups]
-            # A rate that is kept on a device could only be read by waiting for it.
-            known = [float(rate) for rate in rates if isinstance(rate, (float, int)) or getattr(rate, "is_cpu", False)]
-            self._facts[name] = [record.number(rate) for rate in known]
-        if self._facts["lrs"] and not isinstance(groups[0].get("lr"), (float, int)):
+        self._facts.update(rate_facts(optimizer))
+        if self._facts["lrs"] and not isinstance(optimizer.param_groups[0].get("lr"), (float, int)):
             self.tally.search.note(float(self._facts["lrs"][0]), self.steps)
 
 

@@ -6,9 +6,9 @@ import math
 import time
 from typing import Any
 
-from .models import all_modules
+from .models import parameter_names
 from .record import number
-from .tensors import PendingValues, norms, readable, torch
+from .tensors import PendingValues, norms, readable
 
 _MOST_NAMES = 8
 _DEVICE_BYTES_PER_S = 2e11  # a slow GPU's memory; the host's clock does not see what a look costs there
@@ -87,10 +87,6 @@ class Weights:
         """Parameters do not know their names, so the modules are searched for: slow, but only after a fault."""
         if keys[0] not in self._names:
             self.naming_s -= time.thread_time()
-            self._names = dict.fromkeys(keys, "")
-            for module in all_modules():
-                for name, parameter in torch.nn.Module.named_parameters(module):
-                    if len(name) > len(self._names.get(id(parameter), "")):  # as the outermost module calls it
-                        self._names[id(parameter)] = name
+            self._names = {**dict.fromkeys(keys, ""), **parameter_names(set(self._never_finite))}
             self.naming_s += time.thread_time()
         return [name for name in map(self._names.get, keys) if name][:_MOST_NAMES]

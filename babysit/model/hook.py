@@ -127,6 +127,7 @@ class Process:
     lrs: tuple[float, ...] = ()  # of each parameter group
     base_lrs: tuple[float, ...] = ()  # that the schedule multiplies
     searching_rate: bool = False
+    uses_fp16: bool | None = added_later(None)
     history: tuple[Point, ...] = ()
     frozen: Frozen | None = added_later(None)
     data_wait: DataWait | None = added_later(None)

@@ -38,6 +38,8 @@ class Rescue:
     model: int = added_later(1)  # of those that the process trained in turn
     model_began: int = added_later(0)  # the steps before that one's first
     model_ended: bool = added_later(False)  # the process went on to the next, with no further rescue between
+    usual_after: int = added_later(0)  # the most steps after it at which the loss was usual
+    loop_runs_out: bool = added_later(False)  # the script's loops have no early way out
 
     @property
     def dropped(self) -> int:
@@ -70,14 +72,18 @@ class Rescue:
         return (self.loss_after or 0) > _STILL_HIGH * max(self.loss_before, 1)
 
     @property
+    def is_over(self) -> bool:
+        """What the loss does now is no doing of this trouble. After a bad batch it never left."""
+        return self.cause == "batch" or self.usual_after >= max(_PATIENT_STEPS, 2 * self.dropped)
+
+    @property
     def loss_is_back(self) -> bool:
-        """After a bad batch it never left."""
-        return self.cause == "batch" or not self.loss_is_high
+        return self.is_over or not self.loss_is_high
 
     @property
     def loss_is_usual(self) -> bool:
         """It is where it was, and not only short of blowing up. A model that has collapsed has a finite loss too."""
-        return self.cause == "batch" or not self.usual_loss or (self.loss_after or 0) <= self.usual_loss
+        return self.is_over or not self.usual_loss or (self.loss_after or 0) <= self.usual_loss
 
     @property
     def has_had_time(self) -> bool:

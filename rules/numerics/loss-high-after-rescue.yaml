@@ -36,6 +36,15 @@ tests:
         weights_finite: true
         rescues: [{cause: climb, step: 70, back_to_step: 50, steps_after: 230, loss_before: 0.02, usual_loss: 0.4, loss_after: 6}]
     fires: true
+  - name: it was back for long, and has risen since for reasons of its own
+    run:
+      job: {state: gone, exit_code: 0}
+      hook:
+        passes: 900
+        steps: 900
+        weights_finite: true
+        rescues: [{cause: climb, step: 70, back_to_step: 50, steps_after: 830, usual_after: 500, loss_before: 0.02, usual_loss: 0.4, loss_after: 6}]
+    fires: false
   - name: the loss is back
     run:
       job: {state: gone, exit_code: 0}

@@ -79,15 +79,15 @@ message: >
   {% elif weights.finite and not gave_up %}The weights are finite, so the script may be skipping those steps.{% endif %}
 advice: >
   {% set lr = run | rate_when_bad %}
-  {% set may_be_fp16 = run.command | join(" ") is not matching("bf16|bfloat16") %}
+  {% set may_be_fp16 = run.hook.uses_fp16 or run.hook.uses_fp16 is none and run.command | join(" ") is not matching("bf16|bfloat16") %}
   {% if run.hook.models > 1 %}This is model {{ run.hook.models }} of those that the job trains in turn
   {{- ", and %d before it ended so too" % run.hook.bad_model_count if run.hook.bad_model_count else "" }}.
   In a trial of other settings, that is its result.{% endif %}
   {% if run.loss and not (run.loss.values | finite | select | list or run.hook.loss and run.hook.loss.values | finite) %}It never had a finite loss, so check the inputs and labels for NaN,
   and try {{ "bf16 in place of fp16 or " if may_be_fp16 }}a much lower learning rate.
   {% elif not run | has_trained %}No step was seen, so check the inputs, the labels and the loaded weights for NaN.
-  {% elif run.command and not run.recipe.resume %}It needs a lower learning rate, or bf16 in place of fp16: {{ run.how_to_lower_rate }}.
-  {% else %}Resume from before the loss began to climb, with a lower learning rate{{ " than %s, at which it went bad" % (lr | number) if lr }}.
+  {% elif run.command and not run.recipe.resume %}It needs a lower learning rate{{ ", or bf16 in place of fp16" if may_be_fp16 }}: {{ run.how_to_lower_rate }}.
+  {% else %}Resume from before the trouble began, with a lower learning rate{{ " than %s, at which it went bad" % (lr | number) if lr }}.
   A lower flag alone is not enough: the checkpoint restores the old rate. {{ "Under fp16, bf16 may be enough." if may_be_fp16 }}{% endif %}
   {{ "The last good checkpoint is " ~ run.last_good_checkpoint ~ "." if run.last_good_checkpoint else "" }}
 playbook: rollback-lower-lr

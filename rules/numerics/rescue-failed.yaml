@@ -13,7 +13,8 @@ only_if: >
 let:
   last: run.hook.rescues[-1]
   # One bad batch may well be among the very last.
-  harmless: last.dropped == 1 and (last.steps_after or run.short_of_total is false)
+  ran_out: run.short_of_total is false or last.loop_runs_out and run.hook.ending == "returned" and not run.short_of_total
+  harmless: last.dropped == 1 and (last.steps_after or ran_out)
   wasted: run.hook.dropped > params.most_dropped * run.hook.steps and last.steps_after < run.hook.dropped / 2
 when: wasted or not (last.held or harmless)
 grade: witnessed
@@ -33,6 +34,11 @@ tests:
       job: {state: gone, exit_code: 0}
       hook: {passes: 50, steps: 50, weights_finite: true, rescues: [{step: 50, back_to_step: 49}]}
     fires: true
+  - name: the bad batch was the last of a loop that cannot end early
+    run:
+      job: {state: gone, exit_code: 0}
+      hook: {passes: 50, steps: 50, weights_finite: true, ending: returned, rescues: [{step: 50, back_to_step: 49, loop_runs_out: true}]}
+    fires: false
   - name: the loss stays far above where it was
     run:
       job: {state: gone, exit_code: 0}

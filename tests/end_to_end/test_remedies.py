@@ -272,3 +272,22 @@ def test_a_sweep_is_restarted_only_if_its_trials_are_stored(workspace, storage):
     done = workspace.babysit("run", "--", "python", "sweep.py")
     assert (done.returncode, "Trial 10 finished" in done.stdout) == ((0, True) if storage else (137, False))
     assert ("time budget starts anew" if storage else "not known to be stored") in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("file", "function", "refused"),
+    [("models.py", "from_pretrained", True), ("vllm/engine.py", "generate", True), ("models.py", "forward", False)],
+    ids=["while loading", "in a generation engine", "in a batch"],
+)
+def test_host_memory_that_did_not_go_to_the_batch_leaves_the_batch_alone(workspace, file, function, refused):
+    workspace.write(file, f"def {function}(size):\n    if size > 8:\n        raise MemoryError\n")
+    script = f"""import argparse
+from {file.removesuffix(".py").replace("/", ".")} import {function}
+parser = argparse.ArgumentParser()
+parser.add_argument("--batch-size", type=int)
+{function}(parser.parse_args().batch_size)
+print("step 1/2 loss 0.9\\nstep 2/2 loss 0.8")
+"""
+    workspace.write("train.py", script)
+    done = workspace.babysit("run", "--", "python", "train.py", "--batch-size", "16")
+    assert (bool(done.returncode), "a smaller one would not help" in done.stdout + done.stderr) == (refused, refused)

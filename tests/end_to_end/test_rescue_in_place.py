@@ -105,6 +105,28 @@ def test_a_rescue_is_not_verified_while_the_loss_stays_above_where_it_was(worksp
 
 
 @pytest.mark.trainers
+def test_a_loss_that_rises_long_after_a_rescue_is_a_finding_of_its_own(workspace):
+    configure(workspace)
+    script = SCRIPT.replace("201", "701").replace("/200", "/700")
+    rate, then = "0.1 if step <= 60 else 2", "step > 600 and model.bias.data.fill_(2.5)"
+    workspace.write("train.py", script.format(**HEALTHY | {"rate": rate, "then": then, "saves": "False"}))
+    assert workspace.babysit("run", "--", "python", "train.py").returncode == 0
+    report = workspace.check()
+    (seen,) = report["runs"]
+    assert [finding["rule"] for finding in report["findings"] if finding["severity"] != "info"] == ["loss-regressed"]
+    assert [action["outcome"] for action in seen["history"] if action["playbook"] == "rescue-in-place"] == ["verified"]
+
+
+@pytest.mark.trainers
+@pytest.mark.parametrize(("then", "status"), [("", 0), ("if not loss < 9: break", 2)])
+def test_a_bad_last_batch_fails_the_run_only_if_it_may_have_ended_the_loop(workspace, then, status):
+    configure(workspace)
+    parts = HEALTHY | {"bad": "step == 200", "then": then, "saves": "False"}
+    workspace.write("train.py", SCRIPT.replace("/200", "").format(**parts))
+    assert workspace.babysit("run", "--", "python", "train.py").returncode == status
+
+
+@pytest.mark.trainers
 def test_rescues_that_do_not_help_lead_to_a_relaunch_and_then_to_a_report(workspace):
     configure(workspace, playbooks={"rollback-lower-lr": {"params": {"rescues": 3, "times": 1}}})
     done, launches, history = run(workspace, bad="step > 55")

@@ -45,6 +45,26 @@ def test_the_parameter_that_went_bad_first_is_named_although_main_has_freed_it(w
     assert (hook.weights_finite, hook.went_bad_step, hook.bad_parameters) == (False, 10, ("head.bias",))
 
 
+def test_among_several_networks_a_bad_parameter_is_named_with_its_own(workspace):
+    code = """
+        body, head = build().values()
+        model = {"body": body, "head": head}
+        optimizer = torch.optim.SGD([*body.parameters(), *head.parameters()], 0.01)
+        train(model, optimizer, 10, lambda step: (head.bias * (step != 9)).abs().sqrt().sum())
+    """
+    assert seen(workspace, code).bad_parameters == ("head.bias",)
+
+
+@pytest.mark.parametrize("kind", ["float16", "bfloat16"])
+def test_fp16_is_told_from_other_precisions(workspace, kind):
+    code = f"""
+        with torch.autocast("cpu", torch.{kind}):
+            loss = loss_of(build())
+        loss.backward()
+    """
+    assert seen(workspace, code).uses_fp16 is (kind == "float16")
+
+
 def test_weights_that_go_bad_in_the_very_last_step(workspace):
     code = """
         def main():
