@@ -122,6 +122,9 @@ class WeightSnapshot:
                     state[name] = self._on_its_device(key)
             for name in state.keys() - values.keys():
                 del state[name]
+        for group in () if optimizer.state else optimizer.param_groups:
+            if "step" not in self._numbers.get(id(group), {"step": None}):  # else it would not begin its state anew
+                group.pop("step", None)
         # Some optimizers keep running sums among their settings. The settings themselves are the script's.
         for settings in _settings_of(optimizer):
             for name, value in self._numbers.get(id(settings), {}).items():

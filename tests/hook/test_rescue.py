@@ -80,6 +80,11 @@ def test_a_finite_loss_that_spoils_only_one_branch_or_only_the_matrices_costs_it
     assert jobs["ddp_towers-0"].weights == jobs["ddp_towers-1"].weights
 
 
+def test_an_optimizer_that_counts_steps_in_its_groups_begins_anew_after_a_bad_first_batch(tmp_path):
+    jobs, _ = run_all(tmp_path, "counted_bad_first_batch", "counted_without_first_batch")
+    assert jobs["counted_bad_first_batch"].weights == jobs["counted_without_first_batch"].weights
+
+
 def test_optimizers_that_share_a_step_drop_it_once(tmp_path):
     jobs, log = run_all(tmp_path, "layers_split")
     assert (dropped(jobs["layers_split"]), log.count("dropped")) == ([(50, 50)], 1)

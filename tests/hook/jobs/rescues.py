@@ -255,6 +255,31 @@ def nested_state_seen_late():
     return bad_batch_seen_late(NestedSGD)
 
 
+class CountsInItsGroup(torch.optim.Optimizer):
+    """As many published optimizers do, it makes its state when its group has no count of steps yet."""
+
+    def __init__(self, parameters, lr):
+        super().__init__(parameters, {"lr": lr})
+
+    @torch.no_grad()
+    def step(self, closure=None):
+        for group in self.param_groups:
+            if "step" not in group:
+                self.state.update({value: {"speed": torch.zeros_like(value)} for value in group["params"]})
+            group["step"] = group.get("step", 0) + 1
+            for value in group["params"]:
+                speed = self.state[value]["speed"].lerp_(value.grad, 0.1)
+                value.sub_(group["lr"] * speed / (1 - 0.9 ** group["step"]))
+
+
+def counted_bad_first_batch():
+    return Job(CountsInItsGroup, norm=False).train([1])
+
+
+def counted_without_first_batch():
+    return Job(CountsInItsGroup, norm=False).train(skip=[1])
+
+
 class Wrapper(torch.optim.Optimizer):
     def __init__(self, parameters, lr):
         self.inner = torch.optim.Adam(parameters, lr)
