@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from babysit.engine import advice, exceptions, gpu_memory, learning, matching, numerics, rewards, series
+from babysit.engine import advice, exceptions, gpu_memory, leaps, learning, matching, numerics, rewards, series
 from babysit.model.units import format_duration, format_number, format_size, parse_size
 
 
@@ -27,11 +27,10 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "finite": series.finite,
     "frozen_weights": learning.frozen_weights,
     "gpu_memory": gpu_memory.gpu_memory,
+    "has_lasting_leap": leaps.has_lasting_leap,
     "has_trained": advice.has_trained,
-    "has_unlearned": learning.has_unlearned,
     "lacks_traceback_after": exceptions.lacks_traceback_after,
     "lasting_fall": rewards.lasting_fall,
-    "lasting_leap": learning.lasting_leap,
     "levels": numerics.levels,
     "lines_after": matching.lines_after,
     "longest_earlier": series.longest_earlier,
@@ -49,6 +48,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "power_of_two_below": power_of_two_below,
     "rate_when_bad": advice.rate_when_bad,
     "record_streak": numerics.record_streak,
+    "regression": leaps.regression,
     "rise_over_lowest": series.rise_over_lowest,
     "rises_in_a_row": series.rises_in_a_row,
     "shift_of": rewards.shift_of,

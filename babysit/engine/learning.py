@@ -1,14 +1,10 @@
 """Facts about whether a run still learns. Rules use them as filters."""
 
-from babysit.engine.series import finite, median, noise, rises_in_a_row, smoothed
+from babysit.engine.series import rises_in_a_row
 from babysit.frozen import frozen
 from babysit.model.hook import Hook
 from babysit.model.log import Attempt, EarlierAttempt, Series
 from babysit.model.snapshot import Run
-
-_TIMES_NOISE = 3
-_COMING_DOWN = 0.8  # of the level just before
-_LATEST_PASSES = 16
 
 
 @frozen
@@ -30,46 +26,6 @@ def against_training(evaluation: Series, loss: Series) -> Gap:
         fell_meanwhile=len(train) > rises and train[-1] < train[-rises - 1],
         fell_since_best=train[-1] < train[best_at],
     )
-
-
-@frozen
-class Leap:
-    """A loss went up at once, and has stayed there."""
-
-    before: float
-    after: float
-    readings: int  # since
-
-
-def lasting_leap(series: Series, times: float, readings: int) -> Leap | None:
-    """The leap after which all readings, and at least so many, are `times` those before it, and are not coming down."""
-    values, readings = finite(series.values), int(readings)
-    lowest = min(values[-readings:], default=0)
-    for at in range(len(values) - readings, readings - 1, -1):
-        lowest = min(lowest, values[at])
-        end = at - (at > readings and values[at - 1] * times > lowest)  # one reading may be of both levels
-        before = values[end - readings : end]
-        if min(before) > 0 and lowest >= times * max(before):
-            after, part = values[at:], max((len(values) - at) // 3, 1)
-            level, earlier = median(after[-part:]) or 0, median(after[-2 * part : -part]) or 0
-            is_clear = lowest - max(before) >= _TIMES_NOISE * noise(values[:end])
-            # Among scattered readings, a lower median is no fall.
-            is_falling = level < _COMING_DOWN * earlier and max(after[-part:]) < min(after[-2 * part : -part])
-            leap = Leap(before=median(before) or 0, after=level, readings=len(after))
-            return leap if is_clear and not is_falling else None
-    return None
-
-
-def has_unlearned(hook: Hook, times: float) -> bool:
-    """Whether the loss is `times` what it had been under the same optimizer, and at least halfway back to its start.
-
-    Where optimizers take turns with several losses, as in a GAN, one may well rise as another falls.
-    """
-    if hook.newest_optimizer_at is None or hook.losses_in_turn > 1 or not hook.history:
-        return False
-    own = finite(point.loss for point in hook.history if point.step > hook.newest_optimizer_at)
-    recent, lowest = median(own[-_LATEST_PASSES:]) or 0, min(smoothed(own, 3), default=0)
-    return lowest > 0 and recent >= max(times * lowest, hook.history[0].loss / 2)
 
 
 @frozen

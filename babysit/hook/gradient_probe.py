@@ -56,7 +56,7 @@ class GradientProbe:
 
     def is_spoilt(self, optimizer: Any, loss_is_bad: bool) -> bool:
         """Whether the coming step looks set to spoil the weights."""
-        gradients = [each if each.numel() <= _SMALL else each[-1:] for each in self._gradients(optimizer)]
+        gradients = list(map(_part_to_read, self._gradients(optimizer)))
         if not gradients:
             return loss_is_bad
         first = gradients[0]
@@ -71,7 +71,7 @@ class GradientProbe:
         """Those that it looks at, each with whether it is large. Without `rows`, only the first may be."""
         places = [self._first.get(id(optimizer)), *self._further.get(id(optimizer), ())]
         found = [_at(optimizer, place) for place in places]
-        if not self.on_host or found[0] is None or id(optimizer) in self._sought:
+        if not self.on_host or found[0] is None or id(optimizer) in self._sought or any(map(_is_sparse, found)):
             return []
         sized = [(each, each.numel() > _SMALL) for each in found if each is not None]
         return sized[:1] + [(each, is_large) for each, is_large in sized[1:] if rows or not is_large]
@@ -83,7 +83,7 @@ class GradientProbe:
             candidates = _candidates(optimizer)
             if not candidates:
                 return []
-            self._first[key], first = min(candidates.items(), key=lambda item: item[1].numel() > _SMALL)
+            self._first[key], first = min(candidates.items(), key=lambda item: not _is_small(item[1]))
         if key in self._sought:
             del self._sought[key]
             self._choices += 1
@@ -99,7 +99,7 @@ def _further_places(optimizer: Any, first: Any, after: dict[int, int]) -> list[P
     if id(first) not in after:
         return []
     reached = [(place, each) for place, each in _candidates(optimizer).items() if id(each) in after]
-    small = {place: after[id(each)] for place, each in reached if each.numel() <= _SMALL}
+    small = {place: after[id(each)] for place, each in reached if _is_small(each)}
     matrices = {after[id(each)]: place for place, each in reversed(reached) if place not in small and each is not first}
     places: list[Place] = []
     seen = after[id(first)]
@@ -120,7 +120,9 @@ def _candidates(optimizer: Any) -> dict[Place, Any]:
         (group, at): parameter
         for group, settings in enumerate(optimizer.param_groups)
         for at, parameter in enumerate(settings["params"])
-        if parameter.is_leaf and _is_usable(parameter.grad) and readable(parameter.grad) is not None
+        if parameter.is_leaf
+        and _is_usable(parameter.grad)
+        and (_is_sparse(parameter) or readable(parameter.grad) is not None)
     }
 
 
@@ -132,5 +134,20 @@ def _at(optimizer: Any, place: Place | None) -> Any:
     return parameters[place[1]] if place[1] < len(parameters) else None
 
 
+def _part_to_read(gradient: Any) -> Any:
+    if gradient.is_sparse:
+        return gradient._values()
+    return gradient if gradient.numel() <= _SMALL else gradient[-1:]
+
+
+def _is_small(parameter: Any) -> bool:
+    """A sparse gradient holds only the batch's rows."""
+    return parameter.numel() <= _SMALL or _is_sparse(parameter)
+
+
+def _is_sparse(parameter: Any) -> bool:
+    return parameter is not None and parameter.grad is not None and bool(parameter.grad.is_sparse)
+
+
 def _is_usable(gradient: Any) -> bool:
-    return type(gradient) is torch.Tensor and gradient.is_floating_point() and not gradient.is_sparse
+    return type(gradient) is torch.Tensor and gradient.is_floating_point()

@@ -4,25 +4,28 @@ from __future__ import annotations
 
 import math
 from collections import deque
-from typing import Any
+from typing import Any, Optional, Tuple
 
 from .record import number
 
 _POINTS = 32
 _SEARCH_RISES = 3
 
+_Point = Tuple[int, float, float, Optional[float], object]  # step, time, loss, rate and the norm of the weights
+
 
 class LossHistory:
     """The latest readings, and evenly spaced ones from the whole run."""
 
     def __init__(self) -> None:
-        self._recent: deque[tuple[int, float, float, float | None]] = deque(maxlen=_POINTS)
-        self._whole: list[tuple[int, float, float, float | None]] = []
+        self.weight_norm: object = None  # the latest that was seen
+        self._recent: deque[_Point] = deque(maxlen=_POINTS)
+        self._whole: list[_Point] = []
         self._count = 0
         self._stride = 1
 
     def add(self, step: int, at: float, loss: float, rate: float | None) -> None:
-        point = step, at, loss, rate
+        point = step, at, loss, rate, self.weight_norm
         self._recent.append(point)
         if self._count % self._stride == 0:
             self._whole.append(point)
@@ -33,7 +36,7 @@ class LossHistory:
     def lead_up(self) -> list[list[Any]]:
         """The latest steps, each with the loss of its last pass, or of the first that was not finite."""
         losses: dict[int, float] = {}
-        for step, _, loss, _ in list(self._recent):
+        for step, _, loss, _, _ in list(self._recent):
             if math.isfinite(losses.get(step, 0)):
                 losses[step] = loss
         return [[step, number(float(f"{loss:.4g}"))] for step, loss in losses.items()]
@@ -42,8 +45,8 @@ class LossHistory:
         recent = list(self._recent)
         earlier = [point for point in self._whole if point[1] < recent[0][1]]
         return [
-            {"step": step, "time": round(at, 3), "loss": number(loss), "lr": number(rate)}
-            for step, at, loss, rate in (*earlier, *recent)
+            {"step": step, "time": round(at, 3), "loss": number(loss), "lr": number(rate), "weight_norm": norm}
+            for step, at, loss, rate, norm in (*earlier, *recent)
         ]
 
 

@@ -12,12 +12,14 @@ from typing import Any
 from . import guard, record, supply
 
 _ADAPTER = "keras"
+_MOST_RESULTS = 200  # epochs, so that the record stays small
 
 
 def adapt(module: Any) -> None:
     """Wraps the list of callbacks, through which `fit` tells what it does. It adds none."""
     supply.around(module.CallbackList, "on_train_begin", _begin)
     guard.wrap(module.CallbackList, "on_epoch_begin", _epoch_began)
+    supply.around(module.CallbackList, "on_epoch_end", _end_epoch)
     guard.wrap(module.CallbackList, "on_epoch_end", _epoch_ended)
     supply.around(module.CallbackList, "on_train_end", _end)
 
@@ -72,6 +74,31 @@ def _epoch_began(result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
         _remember(first=[int(guard.argument(args, kwargs, 1, "epoch")), _steps_of(args[0].model)])
 
 
+def _end_epoch(original: Any, callbacks: Any, epoch: int, logs: Any = None) -> None:
+    guard.call(_remember_results, callbacks, epoch, logs or {})  # before a checkpoint of this epoch is saved
+    original(callbacks, epoch, logs)
+
+
+def _remember_results(callbacks: Any, epoch: int, logs: dict[str, Any]) -> None:
+    if _is_watched(callbacks):
+        earlier = [entry for entry in supply.facts().get("memory", {}).get("results", ()) if entry[0] < epoch]
+        numbers = {name: value for name, value in logs.items() if isinstance(value, float) or _is_scalar(value)}
+        results = {name: record.number(float(value)) for name, value in numbers.items()}
+        _remember(results=[*earlier, [int(epoch), results]][-_MOST_RESULTS:])
+
+
+def _is_scalar(value: Any) -> bool:
+    return getattr(value, "ndim", None) == 0 and not getattr(value, "requires_grad", False)
+
+
+def _fill_history(callbacks: Any, epochs: range, results: dict[int, dict[str, Any]]) -> None:
+    """Scripts plot what `fit` returns against all their epochs. One that was not remembered is NaN."""
+    names = {name: None for each in results.values() for name in each}
+    for history in (each for each in callbacks.callbacks if type(each).__name__ == "History"):
+        for epoch in epochs:
+            history.on_epoch_end(epoch, {name: float(results.get(epoch, {}).get(name, "nan")) for name in names})
+
+
 def _epoch_ended(result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     """Notes what no checkpoint holds: how many steps make an epoch, and the best scores so far."""
     callbacks, first = args[0], supply.facts().get("memory", {}).get("first")
@@ -99,6 +126,7 @@ def _restore(callbacks: Any, path: str, memory: dict[str, Any]) -> None:
     # Else the next epoch would overwrite the best checkpoint, however it scored.
     for saver, best in zip(_savers(callbacks), memory.get("best", ())):
         saver.best = saver.best if best is None else float(best)
+    _fill_history(callbacks, range(epoch, model._initial_epoch), dict(memory.get("results", ())))
     _remember(first=[epoch, steps])
 
 

@@ -103,7 +103,7 @@ class Looks:
         """Nothing that was seen of one model may count for the next."""
         self.model_may_end()
         self.weights.collect(wait=True)
-        self._tell_models()
+        self._pass_on()
         # A lone NaN parameter counts only if an earlier look found it finite.
         self._owed_after_step |= self.weights.bad or time.time() >= self._due_if_suspect
         self._active, self._looked_at = set(), set()
@@ -142,9 +142,12 @@ class Looks:
             self._due_if_suspect = max(self._due_if_suspect, began - _SPARE_S / _SHARE_OF_TIME) + rest_s
         else:
             self.due = began + max(rest_s * (4 if training.is_quick else 1), _LOOK_INTERVAL_S)
-        self._tell_models()
+        self._pass_on()
         if weights.bad and not was_bad:
+            if not self.loss_is_bad:
+                training.rescuer.regular.check_soon()
             training.record.write()  # before the script prints its NaN, which would else pass for a skipped step
 
-    def _tell_models(self) -> None:
+    def _pass_on(self) -> None:
+        self._training.tally.losses.weight_norm = self.weights.facts.get("weight_norm")
         self._training.models.weights_seen(self.weights.facts.get("went_bad_step"), self._training.steps)

@@ -6,7 +6,7 @@ import sys
 from time import time
 from typing import Any
 
-from . import checkpoint_files, collectives, guard, training
+from . import checkpoint_files, collectives, guard, record, training
 from .tensors import torch
 from .training import routine
 
@@ -25,6 +25,8 @@ def watch_torch(module: Any) -> None:
     guard.wrap(optimizers.Optimizer, "load_state_dict", _optimizer_filled)
     optimizers.Optimizer.__del__ = optimizer_freed
     guard.wrap(torch.nn.Module, "load_state_dict", _model_filled)
+    scalers = getattr(torch.amp, "GradScaler", None) or torch.cuda.amp.GradScaler  # it moved in torch 2.3
+    guard.wrap(scalers, "__init__", _scaler_made)
     batches = sys.modules["torch.utils.data.dataloader"]._BaseDataLoaderIter
     batches.__next__ = _timed(batches.__next__)
     guard.wrap(torch.cuda.CUDAGraph, "replay", lambda *_: training.current().worked())
@@ -152,6 +154,11 @@ def optimizer_freed(optimizer: Any, is_finalizing: Any = sys.is_finalizing) -> N
     """An optimizer's `__del__`."""
     if not is_finalizing():
         guard.call(lambda: training.current().optimizer_freed(optimizer))
+
+
+def _scaler_made(result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    if args[0].is_enabled():
+        record.current.facts = {**record.current.facts, "has_grad_scaler": True}
 
 
 def _optimizer_filled(result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:

@@ -54,6 +54,11 @@ class RegularSnapshots:
             own_steps = max(self._store.kept[-1].step - self._start, 0)
             self.due = min(self.due, self._store.kept[-1].step + int(own_steps * _MOST_QUICK_GAP))
 
+    def check_soon(self) -> None:
+        """For bad weights that the loss does not show yet. Ranks look at different steps, so they have to wait."""
+        if agreement.count() == 1:
+            self.due = 0
+
     def must_plan_memory(self, done: int) -> bool:
         return bool(self._plan_memory_at and done >= self._plan_memory_at and self._store.kept)
 

@@ -25,6 +25,7 @@ from .rescue_history import RescueHistory
 from .snapshot_pace import MOST_STEPS
 from .snapshot_store import SnapshotStore, is_large
 from .snapshots import CannotCopy, WeightSnapshot, buffers_are_finite
+from .spoilt_rows import RowsPutBack, put_rows_back
 from .step_checks import WeightCheck, with_spoilt_momentum
 from .tensors import PendingValues, is_capturing, unobserved
 from .trained_state import TrainedState
@@ -50,6 +51,7 @@ class Rescuer:
         self._suspect = self._spoilt_on_purpose = self._script_looks_first = False
         self._just_before: WeightSnapshot | None = None
         self._held: HeldStep | None = None
+        self._rows: RowsPutBack | None = None  # before the present step
         self._went_back_to: WeightSnapshot | None = None  # in the present step
 
     @property
@@ -64,7 +66,7 @@ class Rescuer:
         self.device.forget()
         self._state.forget()
         self._snapshots.pass_on(None)
-        self._went_back_to = None
+        self._went_back_to = self._rows = None
         if is_new and self._on_for_next_model:
             self._on, self.history.facts["no_rescue"] = True, None
         if self._on:
@@ -150,10 +152,12 @@ class Rescuer:
                 held.end()
             with unobserved():
                 bad = held.spoilt if held else self._state.spoilt()
-                suspect = self._rescue(optimizer, bad or with_spoilt_momentum(optimizer))
+                suspect = self._rescue(
+                    optimizer, self._rows.bad if self._rows else bad or with_spoilt_momentum(optimizer)
+                )
             if held and not suspect:
                 held.take()
-            self._just_before = None
+            self._just_before = self._rows = None
             self._snapshots.end_step()
         if not suspect:
             self.loss.was_high = self.loss.high
@@ -199,6 +203,7 @@ class Rescuer:
         else:
             spoilt = self._probe.is_spoilt(optimizer, self._training.looks.loss_is_bad and agreement.count() == 1)
             self._leave_to_device(optimizer)
+        spoilt = spoilt or self._rows is not None
         if self.regular.must_plan_memory(self._done):
             with self._copying():
                 self.regular.plan_memory(self._done)
@@ -211,9 +216,11 @@ class Rescuer:
                 taken = self.regular.take(self._done, suspect=spoilt)
                 self._suspect = spoilt or not taken or self.history.relapsed
                 self._spoilt_on_purpose = self._spoilt_on_purpose and not taken
+        if self._suspect and not self._rows:
+            self._rows = self._put_rows_back()
         # Where one optimizer wraps another, it is the inner one's step that is undone.
         wraps = self._state.wraps_another(optimizer)
-        if not (spoilt and self._probe.is_prompt and self._needless < _NEEDLESS_COPIES) or wraps:
+        if not (self._rows or (spoilt and self._probe.is_prompt and self._needless < _NEEDLESS_COPIES)) or wraps:
             return
         hooked = has_other_hooks(optimizer)
         self._script_looks_first = hooked and any(map(script_loop.looks_for_nan, post_hooks_of(optimizer)))
@@ -225,6 +232,18 @@ class Rescuer:
             inside_other_hooks(optimizer, before, after, wait=not in_closure)
         else:
             self._make_undoable(optimizer)
+
+    def _put_rows_back(self) -> RowsPutBack | None:
+        """The coming step has seen them, or may have, so it is then undone as a bad batch's would be."""
+        calm = [snapshot for snapshot in self._snapshots.kept if snapshot.calm]
+        if not calm or self.loss.was_high or self.history.why_not(lower=False) or self._training.is_searching_rate():
+            return None
+        with unobserved():
+            bad = self._state.spoilt()
+            if not bad or self._spoilt_on_purpose or script_loop.rolls_back_by_itself(script_loop.stack()):
+                return None
+            count = put_rows_back(calm[-1], self._state.in_use, bad)
+        return RowsPutBack(bad, count, calm[-1].step) if count else None
 
     def _leave_to_device(self, optimizer: Any) -> None:
         value, self.device.unwaited = self.device.unwaited, None
@@ -292,9 +311,11 @@ class Rescuer:
         if cause != "climb" and not self._probe.is_prompt:
             self.device.came_too_late(step - target.step)
         names = [self._state.models.names[key] for key in bad if key in self._state.models.names]
-        averages = self._state.mend_averages() if not exact or self._script_looks_first else (0, 0)
+        averages = self._state.mend_averages() if not exact or self._script_looks_first or self._rows else (0, 0)
         history.add(target, step, cause, lower, names, seconds=time.monotonic() - began)
         history.note_averages(*averages)
+        if exact and self._rows:
+            history.note_rows(self._rows.rows, self._rows.to_step)
         history.note_loss_reached(reached)
         history.note_loop(runs_to_its_end=script_loop.runs_to_its_end(script_loop.stack()))
         return True

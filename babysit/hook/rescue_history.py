@@ -114,6 +114,14 @@ class RescueHistory:
         last = self.rescues[-1]
         last.update(averages_reset=last.get("averages_reset", 0) + mended, left_spoilt=left_spoilt)
 
+    def note_rows(self, rows: int, to_step: int) -> None:
+        """For the last rescue."""
+        last = self.rescues[-1]
+        last.update(rows_reset=last.get("rows_reset", 0) + rows, rows_to_step=to_step)
+        if agreement.is_first():
+            back = last["step"] - to_step
+            say(f"an earlier step had spoilt {rows} of the weights' rows, and those went back {back} steps")
+
     def note_loop(self, *, runs_to_its_end: bool) -> None:
         """For the last rescue."""
         self.rescues[-1]["loop_runs_out"] = runs_to_its_end

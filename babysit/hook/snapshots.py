@@ -84,6 +84,16 @@ class WeightSnapshot:
                 self._copy_back([optimizer for optimizer in optimizers if id(optimizer) in self.keys], models)
         return intact
 
+    def put_rows_back(self, parts: list[tuple[Any, Any, Any]]) -> bool:
+        """Each part is a key, a tensor and its rows. State that it lacks is 0. False as for `put_back`."""
+        with ExitStack() as readings:
+            intact = all(readings.enter_context(block.reading()) for block in self.blocks)
+            for key, tensor, rows in parts if intact else ():
+                copy = self._tensors.get(key)
+                fits = copy is not None and copy.shape == tensor.shape
+                tensor.data[rows] = copy[rows.cpu()].to(tensor) if copy is not None and fits else 0
+        return intact
+
     def put_counts_back(self, optimizer: Any) -> None:
         """Restores the numbers among its settings, where only its own step has run since. The rate may be scaled."""
         for settings in _settings_of(optimizer) if self.blocks else ():

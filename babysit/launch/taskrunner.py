@@ -35,15 +35,19 @@ def task_runner(parsed: ParsedLaunch, script: str | None) -> str | None:
     return None
 
 
-def left_out_note(outer: Launch, training: Sequence[str]) -> str:
-    """Says that only the training is launched again, and what comes after it in the recipe."""
+def left_out_note(outer: Launch, training: Sequence[str], *, went_on: bool) -> str:
+    """Says that only the training is launched again, and what comes after it in the recipe.
+
+    A recipe `went_on` to its end if something hid the failure from it, as a pipe into `tee` does.
+    """
     said = f"only the training of `{shlex.join(outer.argv)}` is launched again"
     later = _later_in_makefile(outer, parse_command(training).program_name)
+    fate = "run too early, and not again" if went_on else "left unrun"
     if later is None:
-        return f"{said}; any commands after it are left unrun"
+        return f"{said}; any commands after it are {fate}"
     named = ", ".join(f"`{command}`" for command in later[:_MOST_NAMED])
     more = f" and {len(later) - _MOST_NAMED} more" if len(later) > _MOST_NAMED else ""
-    return f"{said}; left unrun: {named}{more}" if later else said
+    return f"{said}; {fate}: {named}{more}" if later else said
 
 
 def _later_in_makefile(outer: Launch, program: str) -> list[str] | None:

@@ -36,6 +36,7 @@ class Point:
     time: float
     loss: float
     lr: float | None = None
+    weight_norm: float | None = added_later(None)  # as last sampled
 
 
 @frozen
@@ -127,6 +128,7 @@ class Process:
     lrs: tuple[float, ...] = ()  # of each parameter group
     base_lrs: tuple[float, ...] = ()  # that the schedule multiplies
     searching_rate: bool = False
+    has_grad_scaler: bool = added_later(False)
     uses_fp16: bool | None = added_later(None)
     history: tuple[Point, ...] = ()
     frozen: Frozen | None = added_later(None)

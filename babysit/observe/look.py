@@ -104,7 +104,7 @@ class Observer:
         if job.state == "gone" and not (record.handle or record.command) and (why := unanswered(self._backends)):
             job = Job(reason=why)
         hook = self._read_hook(record, launch_of(record, self.config, self._project.root), job)
-        record = self._witness.update(record, self._hook_folder, hook)
+        record = self._witness.update(record, self._hook_folder, hook, job)
         launch = launch_of(record, self.config, self._project.root)
         parsed = parse_launch(launch) if launch else None
         recipe = self._infer(parsed, record)

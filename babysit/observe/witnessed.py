@@ -10,7 +10,7 @@ from babysit.launch.infer import infer
 from babysit.launch.taskrunner import left_out_note
 from babysit.model.config import RunConfig
 from babysit.model.hook import Hook, StartedCommand
-from babysit.model.job import Launch
+from babysit.model.job import Job, Launch
 from babysit.model.record import RunRecord
 from babysit.observe.code import fingerprints
 from babysit.state.hookfolder import HookFolder
@@ -27,15 +27,15 @@ class TrainingWitness:
         self._training: Launch | None = None
         self._started_at = 0.0
 
-    def update(self, record: RunRecord, folder: HookFolder | None, hook: Hook) -> RunRecord:
+    def update(self, record: RunRecord, folder: HookFolder | None, hook: Hook, job: Job) -> RunRecord:
         """Returns the record with the latest launch's training command, and the fingerprints of its code."""
         if not (folder and record.launch and (files := folder.command_files())):
             return record
         trained = {rank.pid for rank in hook.ranks if rank.passes}
-        if self._seen != (folder.path, files, trained):
-            self._seen = folder.path, files, trained
+        if self._seen != (folder.path, files, trained, job.exit_code):
+            self._seen = folder.path, files, trained, job.exit_code
             command = _the_training(folder.commands(), record.launch, trained)
-            self._training = _launch_of(command, record.launch) if command else None
+            self._training = _launch_of(command, record.launch, job) if command else None
             self._started_at = command.started_at if command else 0
         if record.witnessed == self._training:
             return record
@@ -65,9 +65,9 @@ def _own_mounts() -> str | None:
     return None
 
 
-def _launch_of(command: StartedCommand, outer: Launch) -> Launch:
+def _launch_of(command: StartedCommand, outer: Launch, job: Job) -> Launch:
     env = {name: value for name, value in command.env.items() if name not in _OF_MAKE}
-    note = left_out_note(outer, command.argv)
+    note = left_out_note(outer, command.argv, went_on=job.exit_code == 0 and command.returned_at is None)
     return replace(
         outer,
         argv=command.argv,

@@ -67,6 +67,8 @@ def _is_settled(known: Action, run: Run, rescue: Rescue) -> bool:
 def _action(run: Run, rescue: Rescue, action_id: str) -> Action:
     outcome, reason = _outcome(run, rescue)
     lowered, rate = rescue.lr_factor != 1, (rescue.lr or 1) * rescue.lr_scale
+    back = rescue.step - rescue.rows_to_step
+    rows = f"an earlier step had spoilt {rescue.rows_reset} of the weights' rows, and those went back {back} steps"
     return Action(
         id=action_id,
         playbook=IN_PLACE,
@@ -76,6 +78,7 @@ def _action(run: Run, rescue: Rescue, action_id: str) -> Action:
         reason=f"dropped {rescue.dropped_steps(run.hook.steps_before)}, with no restart; {reason}",
         changes={"lr" if rescue.lr else "lr_scale": (rate / rescue.lr_factor, rate)} if lowered else {},
         notes=("the rate that the script prints and saves lacks this change",) * lowered
+        + (rows,) * bool(rescue.rows_reset)
         + ("a copy of the model that had gone bad too was given the restored weights",) * bool(rescue.averages_reset)
         + ("other tensors that the script keeps in the model's shapes are still bad",) * bool(rescue.left_spoilt),
         time=rescue.time,

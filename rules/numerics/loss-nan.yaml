@@ -86,6 +86,8 @@ advice: >
   {% if run.loss and not (run.loss.values | finite | select | list or run.hook.loss and run.hook.loss.values | finite) %}It never had a finite loss, so check the inputs and labels for NaN,
   and try {{ "bf16 in place of fp16 or " if may_be_fp16 }}a much lower learning rate.
   {% elif not run | has_trained %}No step was seen, so check the inputs, the labels and the loaded weights for NaN.
+  {% elif run.hook.weights_finite is false and run.hook.loss and run.hook.loss.last is finite and not (lr or run.loss and run.loss.nonfinite_streak) and (run.hook.weight_growth or 0) < 10 %}The loss
+  stayed finite, so look for a gradient that is not, as that of a root or a norm at 0.
   {% elif run.command and not run.recipe.resume %}It needs a lower learning rate{{ ", or bf16 in place of fp16" if may_be_fp16 }}: {{ run.how_to_lower_rate }}.
   {% else %}Resume from before the trouble began, with a lower learning rate{{ " than %s, at which it went bad" % (lr | number) if lr }}.
   A lower flag alone is not enough: the checkpoint restores the old rate. {{ "Under fp16, bf16 may be enough." if may_be_fp16 }}{% endif %}

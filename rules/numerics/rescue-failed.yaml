@@ -21,11 +21,11 @@ grade: witnessed
 cause: 88
 suppresses: [rescued, loss-diverged, loss-regressed]
 message: >
-  The weights went bad at step {{ last.last_step(run.hook.steps_before) }} and were put back, but
+  The weights had gone bad by step {{ last.last_step(run.hook.steps_before) }} and were put back, but
   {% if not last.loss_is_back %}the loss never came down again.
   {% else %}the job ended {{ last.steps_after }} steps later, with {{ run.hook.dropped }} of its {{ run.hook.steps }} steps dropped.{% endif %}
 advice: >
-  {% if last.cause == "batch" %}Look for NaN in the data from that step on, and at what the script does when it sees one.
+  {% if last.cause == "batch" %}Look for NaN in the data from the dropped steps on, and at what the script does when it sees one.
   {% else %}Train again with a lower learning rate.{% endif %}
 playbook: rollback-lower-lr
 tests:

@@ -40,6 +40,16 @@ def test_later_commands_are_said_to_be_left_unrun(workspace):
     assert "left unrun: `touch evaluated`" in "".join(workspace.issues().values())
 
 
+@pytest.mark.trainers
+def test_later_commands_that_ran_because_a_pipe_hid_the_failure_are_said_to_have_run(workspace):
+    workspace.write("with_torch.py", "import torch\ntorch.ones(1, requires_grad=True).backward()\n")
+    workspace.write("fit.py", "import with_torch\n" + (SCRIPTS / "toy.py").read_text())
+    makefile = "train:\n\tpython fit.py --fault kill | tee train.log\n\t@touch evaluated\n"
+    done, launches = run(workspace, makefile, "make", "train")
+    assert (len(launches), (workspace.root / "evaluated").exists()) == (2, True)
+    assert "run too early, and not again: `touch evaluated`" in done.stdout + done.stderr
+
+
 def test_a_later_command_that_is_killed_does_not_start_the_training_again(workspace):
     done, launches = run(workspace, MAKEFILE + "\tkill -9 $$$$\n", "make", "train")
     assert (done.returncode != 0, len(launches)) == (True, 1)

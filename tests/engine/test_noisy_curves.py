@@ -6,7 +6,8 @@ import random
 import pytest
 
 from babysit.engine.judge import judge
-from babysit.engine.learning import lasting_leap
+from babysit.engine.leaps import has_lasting_leap, regression
+from babysit.model.hook import Hook, Point
 from babysit.model.log import Series
 from babysit.observe.text import run_from_text
 
@@ -55,5 +56,47 @@ def test_a_rise_counts_only_beyond_the_noise(project, rule, course, noise, expec
 def test_a_leap_counts_only_beyond_the_noise(level, spread, expected):
     draw = random.Random(0)
     curves = [tuple(level(at) * draw.lognormvariate(0, spread) for at in range(60)) for _ in range(CURVES)]
-    seen = [[lasting_leap(Series(name="loss", values=curve[:end]), 2, 4) for end in range(61)] for curve in curves]
+    seen = [[has_lasting_leap(Series(name="loss", values=curve[:end]), 4) for end in range(61)] for curve in curves]
     assert sum(map(any, seen)) == expected
+
+
+def learned(step):
+    return 0.1 + 2.2 * math.exp(-step / 100)
+
+
+@pytest.mark.parametrize(
+    ("later", "rate", "norm", "spread", "expected"),
+    [
+        (lambda step: 2.3, 1, 1, 0.03, CURVES),
+        (lambda step: 1.8, 30, 1, 0.1, CURVES),
+        (lambda step: 5 + 50 * math.exp(6 - step / 100), 1, 9, 0.2, CURVES),
+        (lambda step: 1.4, 1, 1, 0.1, 0),
+        (lambda step: 2 * learned(step - 600), 1, 1, 0.1, 0),
+        (lambda step: 0.1 * 1.006 ** (step - 600), 1, 1, 0.1, 0),
+        (learned, 30, 1, 1.5, 0),
+    ],
+    ids=[
+        "guessing",
+        "under a higher rate",
+        "sinking, with huge weights",
+        "mixup",
+        "a new task",
+        "a slow rise",
+        "noise",
+    ],
+)
+def test_a_collapse_is_told_from_harder_data(later, rate, norm, spread, expected):
+    draw, found = random.Random(0), 0
+    for _ in range(CURVES):
+        points = [
+            Point(
+                step=step,
+                time=step,
+                loss=(learned if step < 600 else later)(step) * draw.lognormvariate(0, spread),
+                lr=0.001 * (1 if step < 600 else rate),
+                weight_norm=7,
+            )
+            for step in [*range(1, 1168, 64), *range(1168, 1200)]
+        ]
+        found += bool(regression(Hook(history=tuple(points), newest_optimizer_at=1, weight_norm=7 * norm), 2, 30))
+    assert found == expected

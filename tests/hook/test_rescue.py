@@ -85,6 +85,17 @@ def test_an_optimizer_that_counts_steps_in_its_groups_begins_anew_after_a_bad_fi
     assert jobs["counted_bad_first_batch"].weights == jobs["counted_without_first_batch"].weights
 
 
+def test_a_bad_row_of_a_table_goes_back_alone(tmp_path):
+    jobs, log = run_all(tmp_path, "bad_row", "large_bad_row", "bad_row_that_is_not_used_again", "ddp_bad_row")
+    for name, job in jobs.items():
+        assert (dropped(job), job.hook.rescues[0].rows_reset) == ([(120, 120)], 1), name
+        assert (all(map(math.isfinite, job.weights)), job.loss < 0.1, job.hook.lr_scale) == (True, True, 1), name
+    assert (len(jobs), jobs["ddp_bad_row-0"].weights) == (5, jobs["ddp_bad_row-1"].weights)
+    assert "had spoilt 1 of the weights' rows, and those went back 110 steps" in log
+    sparse = run_all(tmp_path, "sparse_bad_row")[0]["sparse_bad_row"]
+    assert (dropped(sparse), sparse.hook.rescues[0].rows_reset) == ([(50, 50)], 0)
+
+
 def test_optimizers_that_share_a_step_drop_it_once(tmp_path):
     jobs, log = run_all(tmp_path, "layers_split")
     assert (dropped(jobs["layers_split"]), log.count("dropped")) == ([(50, 50)], 1)

@@ -1,5 +1,6 @@
 """Scripts with no flags under `babysit`: stops that are announced, a lower rate, and what must not be resumed."""
 
+import json
 import signal
 
 import pytest
@@ -102,6 +103,18 @@ def test_keras_in_uneven_pieces_ends_where_it_would_have(workspace):
     assert (status, [repair["outcome"] for repair in harness.repairs(workspace)]) == (0, ["verified"])
     assert ({batch["size"] for batch in truth.launches[1]}, truth.steps) == ({7, 6, 4}, alone.steps)
     assert truth.end["norm"] == pytest.approx(alone.end["norm"], rel=1e-5)
+
+
+def test_a_resumed_keras_fit_returns_the_history_of_all_its_epochs(workspace):
+    tell = "import json\njson.dump([model.history.epoch, model.history.history], open('history.json', 'w'))\n"
+    harness.install(workspace.root, "keras_fit", ("faults.finish(", f"{tell}faults.finish("))
+    harness.run(workspace, "")
+    epochs, alone = json.loads(workspace.read("history.json"))
+    for path in (*workspace.root.glob("checkpoints/*"), workspace.root / "truth.jsonl"):
+        path.unlink()
+    status, truth = harness.run(workspace, "kill@30")
+    assert (status, len(truth.launches)) == (0, 2)
+    assert json.loads(workspace.read("history.json")) == [epochs, {"loss": pytest.approx(alone["loss"], rel=1e-4)}]
 
 
 def test_an_agent_that_has_to_fill_its_replay_buffer_again_loses_no_updates_to_that(workspace):

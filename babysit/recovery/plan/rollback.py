@@ -196,7 +196,7 @@ def require_nothing_to_lose(run: Run, *, blew_up: bool, now: float, lost_already
     lifetime = now - (run.log_age_s or 0) - (run.job.started_at or now)
     if barely_began and not run.checkpoints and lifetime < _START_UP_S and not (trained_earlier and not run.changes):
         return
-    which = "from before the loss began to climb" if blew_up else "to resume from"
+    which = "from before the trouble began" if blew_up else "to resume from"
     unsound = [
         f"{Path(entry.path).name}: {entry.contents.problem}"
         for entry in run.checkpoints or ()

@@ -141,6 +141,10 @@ def _setback(case: Case, plan: Plan, launched_at: float) -> Setback | None:
         return Setback(reached=run.steps_taken, back_to=0, since=began_at, until=launched_at) if starts_over else None
     source, witnessed = plan.rollback.source, run.hook.trains and _steps_behind(case, plan)
     reached, back_to = (run.hook.step, witnessed) if witnessed else (run.steps_taken, source.contents.step)
+    if witnessed and run.hook.ending is None:  # it was killed, and its record may be a few steps old
+        counts_alike = source.contents.step == witnessed and run.hook.passes_per_step == 1
+        reached = max(reached or 0, (run.steps_taken or 0) if counts_alike else 0)
+        reached = reached if reached > witnessed else None
     return Setback(reached=reached, back_to=back_to, since=max(source.modified, began_at), until=launched_at)
 
 

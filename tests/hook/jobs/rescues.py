@@ -513,6 +513,47 @@ def masked_without_batch_50():
     return masked_nan_row(skip=[50])
 
 
+class Table(nn.Module):
+    def __init__(self, sparse=False):
+        super().__init__()
+        self.layer, self.rows, self.row, self.scale = nn.Linear(8, 1), nn.Embedding(1000, 8, sparse=sparse), 0, 1
+
+    def forward(self, inputs):
+        return self.layer(inputs) + 0.01 * (self.rows(torch.tensor(self.row)) * self.scale).square().sum().sqrt()
+
+
+def bad_row(used_again=120, wrap=lambda model: model, looks_at=None):
+    """Step 50 spoils one row of a table, long after the only snapshot."""
+    hook("snapshot_pace").SnapshotPace.steps_to_next = lambda self, cost_s, done, share: 1000 if done else 10
+    hook("looks")._LOOK_INTERVAL_S = math.inf
+    job = Job(wrap=lambda _: wrap(Table()))
+    model = getattr(job.model, "module", job.model)
+    for step in range(1, STEPS + 1):
+        model.row, model.scale = 50 if step == used_again else step, int(step != 50)
+        if step == looks_at:
+            hook("training").current().end_routine()
+            hook("training").current().looks.due = 0
+        job.step(step)
+    assert all(state["exp_avg"].isfinite().all() for state in job.optimizer.state.values())
+    return job
+
+
+def sparse_bad_row():
+    job = Job(torch.optim.SGD, wrap=lambda _: Table(sparse=True))
+    for step in range(1, STEPS + 1):
+        job.model.row, job.model.scale = step, int(step != 50)
+        job.step(step)
+    return job
+
+
+def large_bad_row():
+    return as_if_large(bad_row, may_copy=True)
+
+
+def bad_row_that_is_not_used_again():
+    return bad_row(used_again=None, looks_at=119)
+
+
 def in_turns(jobs, happens, toggles=False):
     """Networks with a loss and an optimizer each. `happens` may return another loss."""
     for step in range(1, STEPS + 1):
@@ -1261,6 +1302,7 @@ DDP = nn.parallel.DistributedDataParallel
 RANKS = {
     "ddp_bad_batch": lambda rank: Job(wrap=DDP).train([50] * rank),
     "ddp_towers": lambda rank: towers(rank, DDP),
+    "ddp_bad_row": lambda rank: bad_row(wrap=DDP),
     "ddp_signs": lambda rank: Job(SignSGD, wrap=DDP).train([50] * rank),
     "ddp_large_own": lambda rank: as_if_large(lambda: Job(OwnSGD, wrap=DDP).train([50] * rank)),
     "ddp_talking": talking,
