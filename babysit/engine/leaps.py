@@ -93,6 +93,6 @@ def _has_leapt(before: float | None, after: float | None) -> bool:
 def _is_stuck(before: Sequence[float], after: Sequence[float], start: float) -> bool:
     """Whether it had learned, for more than a lucky batch, lost most of that at once, and has hardly moved since."""
     early, latest = median(after[1:4]) or 0, median(after[-_LATEST_PASSES:]) or 0
-    had_learned = len(before) >= 3 and max(before[-3:]) <= start / 2
+    had_learned = len(before) >= 3 and max(before[-3:]) <= start / 3
     at_once = min(after) >= (before[-1] + latest) / 2
     return had_learned and at_once and min(early, latest) >= _COMING_DOWN * max(early, latest)

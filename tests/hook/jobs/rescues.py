@@ -524,7 +524,8 @@ class Table(nn.Module):
 
 def bad_row(used_again=120, wrap=lambda model: model, looks_at=None):
     """Step 50 spoils one row of a table, long after the only snapshot."""
-    hook("snapshot_pace").SnapshotPace.steps_to_next = lambda self, cost_s, done, share: 1000 if done else 10
+    pace = hook("snapshot_pace").SnapshotPace
+    pace.steps_to_next = pace.steps_to_renewal = lambda self, cost_s, done, share: 1000 if done else 10
     hook("looks")._LOOK_INTERVAL_S = math.inf
     job = Job(wrap=lambda _: wrap(Table()))
     model = getattr(job.model, "module", job.model)
