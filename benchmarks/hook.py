@@ -120,7 +120,7 @@ print(f"a bad batch is undone in {undoing_s(lambda: step(torch.nan)):.2f} s")
 print(f"in a closure {undoing_s(lambda: optimizer.step(lambda: passes(torch.nan))):.2f} s")
 optimizer.register_step_pre_hook(lambda *_: None)
 print(f"with a step hook {undoing_s(lambda: step(torch.nan)):.2f} s")
-sys.modules["_babysit_hook.rescue"].hold_back = lambda optimizer: None
+sys.modules["_babysit_hook.undoable_step"].hold_back = lambda optimizer: None
 print(f"by a copy {undoing_s(lambda: step(torch.nan)):.2f} s")
 training.end_routine()
 training.rescuer.regular.due = 0

@@ -15,8 +15,8 @@ keeps `snapshots` of `trained_parameters` and `models` in `spare_memory` within 
 through `agreement`, and tells `rescue_history`.
 `rescue_choice` picks the snapshot to go back to, and `rates` scales the learning rate. `snapshot_pace` spaces
 snapshots, and `packed_state` takes nested state apart for them. Large ones lie in `watched_memory`, under
-`memory_watcher`. `next_memory` gets room ready, `held_step` spares a copy, and `keras_rescue` adapts Keras.
-`spoilt_rows` puts back a few bad rows of a table alone.
+`memory_watcher`. `next_memory` gets room ready. `undoable_step` copies the state before a suspect step, unless
+`held_step` spares that. `spoilt_rows` puts back a few bad rows of a table alone, and `keras_rescue` adapts Keras.
 On a GPU, `device_probe` waits for what `wait_costs` allows, and `device_skip` has the device skip a step by itself.
 `models_in_turn` numbers a process's models, and `trial_check` tells folds from a sweep, with `model_loops`.
 

@@ -16,21 +16,21 @@ from typing import Any, Iterable, Iterator
 from . import agreement, script_loop
 from .device_skip import DeviceSkip, reset_after_error
 from .gradient_probe import GradientProbe
-from .held_step import HeldStep, call_own_post_hook_last, has_other_hooks, hold_back, inside_other_hooks, post_hooks_of
+from .held_step import has_other_hooks
 from .loss_level import LossLevel
 from .rates import ScaledRate
 from .regular_snapshots import RegularSnapshots
 from .rescue_choice import RescueChooser
 from .rescue_history import RescueHistory
 from .snapshot_pace import MOST_STEPS
-from .snapshot_store import SnapshotStore, is_large
+from .snapshot_store import SnapshotStore
 from .snapshots import CannotCopy, WeightSnapshot, buffers_are_finite
 from .spoilt_rows import RowsPutBack, put_rows_back
-from .step_checks import WeightCheck, with_spoilt_momentum
+from .step_checks import WeightCheck
 from .tensors import PendingValues, is_capturing, unobserved
 from .trained_state import TrainedState
+from .undoable_step import UndoableStep
 
-_NEEDLESS_COPIES = 3
 _STEP_WORTH_A_ROW_S, _FIRST_STEPS = 0.1, 1000  # reading one more gradient takes 30 microseconds
 
 
@@ -47,10 +47,9 @@ class Rescuer:
         self.regular = RegularSnapshots(self._snapshots, self._state, self.history, self._probe, training)
         self._chooser, self._rate = RescueChooser(self.loss, self.history, self._probe), ScaledRate()
         self._on = self._on_for_next_model = bool(settings.get("most"))
-        self._done = self._needless = 0
-        self._suspect = self._spoilt_on_purpose = self._script_looks_first = False
-        self._just_before: WeightSnapshot | None = None
-        self._held: HeldStep | None = None
+        self._done = 0
+        self._suspect = self._spoilt_on_purpose = False
+        self._step = UndoableStep(self._snapshots, self._state)
         self._rows: RowsPutBack | None = None  # before the present step
         self._went_back_to: WeightSnapshot | None = None  # in the present step
 
@@ -86,7 +85,7 @@ class Rescuer:
             self.note_skipped_steps()
             self._training.end_routine()
             self._snapshots.kept, self.regular.due, self._spoilt_on_purpose = [], 0, False
-            self._suspect, self._just_before = bool(self._held), None  # a step hook may load
+            self._suspect, self._step.before = self._step.is_held, None  # a step hook may load
             self._went_back_to = None
             self.loss.forget()
             self.device.forget()
@@ -126,16 +125,12 @@ class Rescuer:
         if is_watching and id(optimizer) not in self._state.active:
             self._meet(optimizer, done)
         self._rate.begin_step(optimizer, self.history.lr_scale)
-        if self._held:  # the last step raised, or this is its base class's
-            self._held.end()
-        elif self._just_before:
-            self._snapshots.end_step()
-        self._held = None
+        self._step.abandon()
         if self._went_back_to and done < self._training.steps and id(optimizer) in self._went_back_to.keys:
             return  # its gradients are of the step that was dropped
         self._went_back_to = None
         if is_watching:
-            self._done, self._suspect, self._just_before = done, False, None
+            self._done, self._suspect, self._step.before = done, False, None
             if has_gradients:
                 self._prepare(optimizer, in_closure)
 
@@ -147,18 +142,11 @@ class Rescuer:
             return True
         suspect, self._suspect = self._suspect, False
         if suspect:
-            held, self._held = self._held, None
-            if held:
-                held.end()
             with unobserved():
-                bad = held.spoilt if held else self._state.spoilt()
-                suspect = self._rescue(
-                    optimizer, self._rows.bad if self._rows else bad or with_spoilt_momentum(optimizer)
-                )
-            if held and not suspect:
-                held.take()
-            self._just_before = self._rows = None
-            self._snapshots.end_step()
+                bad = self._step.spoilt(optimizer)
+                suspect = self._rescue(optimizer, self._rows.bad if self._rows else bad)
+            self._step.end(undone=suspect)
+            self._rows = None
         if not suspect:
             self.loss.was_high = self.loss.high
             if self.history.is_following:
@@ -216,22 +204,13 @@ class Rescuer:
                 taken = self.regular.take(self._done, suspect=spoilt)
                 self._suspect = spoilt or not taken or self.history.relapsed
                 self._spoilt_on_purpose = self._spoilt_on_purpose and not taken
-        if self._suspect and not self._rows:
+        if self._suspect and not (self._rows or has_other_hooks(optimizer)):  # one of those may mend the weights
             self._rows = self._put_rows_back()
+        is_in_time = self._rows or (spoilt and self._probe.is_prompt and self._step.is_worth_trying)
         # Where one optimizer wraps another, it is the inner one's step that is undone.
-        wraps = self._state.wraps_another(optimizer)
-        if not (self._rows or (spoilt and self._probe.is_prompt and self._needless < _NEEDLESS_COPIES)) or wraps:
-            return
-        hooked = has_other_hooks(optimizer)
-        self._script_looks_first = hooked and any(map(script_loop.looks_for_nan, post_hooks_of(optimizer)))
-        if self._script_looks_first:  # its hook may mend the weights, so the step is taken, and judged after that
-            call_own_post_hook_last()
-            self._make_undoable(optimizer)
-        elif hooked:
-            before, after = partial(self._make_undoable, optimizer), partial(self._training.end_step, optimizer)
-            inside_other_hooks(optimizer, before, after, wait=not in_closure)
-        else:
-            self._make_undoable(optimizer)
+        if is_in_time and not self._state.wraps_another(optimizer):
+            prepare, judge = partial(self._make_undoable, optimizer), partial(self._training.end_step, optimizer)
+            self._step.among_hooks(optimizer, prepare, judge, wait=not in_closure)
 
     def _put_rows_back(self) -> RowsPutBack | None:
         """The coming step has seen them, or may have, so it is then undone as a bad batch's would be."""
@@ -255,13 +234,7 @@ class Rescuer:
     def _make_undoable(self, optimizer: Any) -> None:
         if self._suspect:
             with self._copying():
-                copy = self._state.snapshot(self._done, [optimizer], self.loss.level, suspect=True)
-                if copy:
-                    copy.calm = all(last.calm for last in self._snapshots.kept[-1:])  # it may take that one's memory
-                    large = is_large(copy.size)
-                    self._held = hold_back(optimizer) if large and not self._script_looks_first else None
-                    if self._held or self._snapshots.fill_for_one_step(copy, reuse=large):
-                        self._just_before = copy
+                self._step.prepare(optimizer, self._done, self.loss.level)
 
     @contextmanager
     def _copying(self) -> Iterator[None]:
@@ -280,7 +253,7 @@ class Rescuer:
         # A rate finder may take further steps before it restores the weights that it has spoilt.
         self._spoilt_on_purpose = bool(bad) and (self._spoilt_on_purpose or self._training.is_searching_rate())
         if not (bad or relapsed) or not self._on:
-            self._needless += self._just_before is not None  # the optimizer deals with such gradients
+            self._step.was_needless()
             return False
         if self._spoilt_on_purpose or self._training.is_searching_rate():
             return False
@@ -288,11 +261,11 @@ class Rescuer:
             history.facts["rolls_back_itself"] = True
             return self._give_up("the script goes back to good weights by itself")
         kept = [snapshot for snapshot in self._snapshots.kept if id(optimizer) in snapshot.keys]
-        target, lower, cause = self._chooser.choose(kept, self._just_before, step, relapsed=relapsed)
+        target, lower, cause = self._chooser.choose(kept, self._step.before, step, relapsed=relapsed)
         topic = f"{history.count}/rescue/{step}/{list(self._state.optimizers).index(id(optimizer))}"
         is_trial = (lower or cause == "climb") and self._training.models.may_be_trial(optimizer)
         at, lower, cause, is_trial = agreement.agree(topic, (target and target.step, lower, cause, is_trial))
-        exact = self._just_before if cause == "batch" and at == self._done else None
+        exact = self._step.before if cause == "batch" and at == self._done else None
         target = exact or next((snapshot for snapshot in reversed(kept) if snapshot.step == at), None)
         if is_trial:
             return False  # another rate would be another experiment
@@ -311,7 +284,7 @@ class Rescuer:
         if cause != "climb" and not self._probe.is_prompt:
             self.device.came_too_late(step - target.step)
         names = [self._state.models.names[key] for key in bad if key in self._state.models.names]
-        averages = self._state.mend_averages() if not exact or self._script_looks_first or self._rows else (0, 0)
+        averages = self._state.mend_averages() if not exact or self._step.script_looks_first or self._rows else (0, 0)
         history.add(target, step, cause, lower, names, seconds=time.monotonic() - began)
         history.note_averages(*averages)
         if exact and self._rows:

@@ -153,7 +153,7 @@ def step(factor):
     (model(torch.ones(model.in_features)).sum() * factor).backward()
     optimizer.step()
 hook("snapshots").WeightSnapshot.fill = counted
-hook("rescue").hold_back = lambda optimizer: None  # as for an optimizer that calls other ranks
+hook("undoable_step").hold_back = lambda optimizer: None  # as for an optimizer that calls other ranks
 step(1), step(1)
 for _ in range(3):
     snapshot()
