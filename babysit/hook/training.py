@@ -25,7 +25,7 @@ from .tensors import Tensor, is_capturing, torch, unobserved
 from .trained_parameters import trained_by
 
 _LONGEST_ROUTINE_S = 5.0
-_QUICK_STEP_S, _QUICK_STEPS = 0.04, 1000
+_QUICK_STEP_S, _QUICK_STEPS = 0.04, 1000  # the time is for each optimizer
 _MOST_SAVES = 32
 
 
@@ -74,7 +74,8 @@ class Training:
     @property
     def is_quick(self) -> bool:
         """Whether it has taken many steps so short that counting them uses up much of the hook's share of the time."""
-        return self.steps >= _QUICK_STEPS and time.monotonic() - self._began < self.steps * _QUICK_STEP_S
+        optimizer_steps = self.steps * max(len(self.sharing.regular), 1)
+        return self.steps >= _QUICK_STEPS and time.monotonic() - self._began < optimizer_steps * _QUICK_STEP_S
 
     def steps_before(self, optimizer: Any) -> int:
         """The first optimizer of a step counts it, so for the others that one is under way."""
