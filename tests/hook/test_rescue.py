@@ -68,6 +68,7 @@ def test_bad_batches_cost_themselves_and_leave_the_rate_alone(tmp_path):
     assert "dropped step 50 and carried on; the learning rate is unchanged" in log
 
 
+@pytest.mark.trainers
 def test_a_finite_loss_that_spoils_only_one_branch_or_only_the_matrices_costs_its_own_step(tmp_path):
     towers = ["towers", "quick_towers", "gpu_towers"]
     jobs, _ = run_all(
@@ -80,11 +81,13 @@ def test_a_finite_loss_that_spoils_only_one_branch_or_only_the_matrices_costs_it
     assert jobs["ddp_towers-0"].weights == jobs["ddp_towers-1"].weights
 
 
+@pytest.mark.trainers
 def test_an_optimizer_that_counts_steps_in_its_groups_begins_anew_after_a_bad_first_batch(tmp_path):
     jobs, _ = run_all(tmp_path, "counted_bad_first_batch", "counted_without_first_batch")
     assert jobs["counted_bad_first_batch"].weights == jobs["counted_without_first_batch"].weights
 
 
+@pytest.mark.trainers
 def test_a_bad_row_of_a_table_goes_back_alone(tmp_path):
     jobs, log = run_all(tmp_path, "bad_row", "large_bad_row", "bad_row_that_is_not_used_again", "ddp_bad_row")
     for name, job in jobs.items():
