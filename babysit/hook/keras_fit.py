@@ -20,7 +20,6 @@ def adapt(module: Any) -> None:
     supply.around(module.CallbackList, "on_train_begin", _begin)
     guard.wrap(module.CallbackList, "on_epoch_begin", _epoch_began)
     supply.around(module.CallbackList, "on_epoch_end", _end_epoch)
-    guard.wrap(module.CallbackList, "on_epoch_end", _epoch_ended)
     supply.around(module.CallbackList, "on_train_end", _end)
 
 
@@ -77,6 +76,7 @@ def _epoch_began(result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
 def _end_epoch(original: Any, callbacks: Any, epoch: int, logs: Any = None) -> None:
     guard.call(_remember_results, callbacks, epoch, logs or {})  # before a checkpoint of this epoch is saved
     original(callbacks, epoch, logs)
+    guard.call(_epoch_ended, callbacks, epoch)
 
 
 def _remember_results(callbacks: Any, epoch: int, logs: dict[str, Any]) -> None:
@@ -99,12 +99,12 @@ def _fill_history(callbacks: Any, epochs: range, results: dict[int, dict[str, An
             history.on_epoch_end(epoch, {name: float(results.get(epoch, {}).get(name, "nan")) for name in names})
 
 
-def _epoch_ended(result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+def _epoch_ended(callbacks: Any, epoch: int) -> None:
     """Notes what no checkpoint holds: how many steps make an epoch, and the best scores so far."""
-    callbacks, first = args[0], supply.facts().get("memory", {}).get("first")
+    first = supply.facts().get("memory", {}).get("first")
     if not (_is_watched(callbacks) and first):
         return
-    epochs = guard.argument(args, kwargs, 1, "epoch") + 1 - first[0]
+    epochs = epoch + 1 - first[0]
     steps = (_steps_of(callbacks.model) - first[1]) // max(epochs, 1)
     best = [None if each.best is None else record.number(float(each.best)) for each in _savers(callbacks)]
     _remember(steps=supply.facts()["memory"].get("steps") or steps, best=best)

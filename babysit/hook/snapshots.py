@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 import pickle
-from contextlib import ExitStack
-from typing import Any, Iterable
+from contextlib import ExitStack, contextmanager
+from typing import Any, Iterable, Iterator
 
 from .block import Block
 from .models import Models, norm_of
@@ -78,21 +78,27 @@ class WeightSnapshot:
         """Restores the buffers, and what it has of these optimizers. False if its memory has been taken back."""
         if not self.blocks:  # it was never filled, as the step was held back
             return True
-        with ExitStack() as readings:
-            intact = all(readings.enter_context(block.reading()) for block in self.blocks)
+        with self._reading() as intact:
             if intact:
                 self._copy_back([optimizer for optimizer in optimizers if id(optimizer) in self.keys], models)
         return intact
 
     def put_rows_back(self, parts: list[tuple[Any, Any, Any]]) -> bool:
         """Each part is a key, a tensor and its rows. State that it lacks is 0. False as for `put_back`."""
-        with ExitStack() as readings:
-            intact = all(readings.enter_context(block.reading()) for block in self.blocks)
+        with self._reading() as intact:
             for key, tensor, rows in parts if intact else ():
                 copy = self._tensors.get(key)
-                fits = copy is not None and copy.shape == tensor.shape
-                tensor.data[rows] = copy[rows.cpu()].to(tensor) if copy is not None and fits else 0
+                if copy is not None and copy.shape == tensor.shape:
+                    tensor.data[rows] = copy[rows.cpu()].to(tensor)
+                else:
+                    tensor.data[rows] = 0
         return intact
+
+    @contextmanager
+    def _reading(self) -> Iterator[bool]:
+        """Gives whether all of its memory is intact."""
+        with ExitStack() as readings:
+            yield all(readings.enter_context(block.reading()) for block in self.blocks)
 
     def put_counts_back(self, optimizer: Any) -> None:
         """Restores the numbers among its settings, where only its own step has run since. The rate may be scaled."""

@@ -38,7 +38,8 @@ def put_rows_back(snapshot: WeightSnapshot, optimizers: list[Any], bad: list[int
             has_rows = state.shape == parameter.shape
             if not (torch.isin(_bad_rows(state), rows).all() if has_rows else state.isfinite().all()):
                 return 0
-            parts += [(key, state, rows)] * has_rows
+            if has_rows:
+                parts.append((key, state, rows))
     if any(key not in bad for optimizer in optimizers for key in with_spoilt_momentum(optimizer)):
         return 0
     return count if snapshot.put_rows_back(parts) else 0

@@ -39,9 +39,7 @@ class Rescue:
     model_began: int = added_later(0)  # the steps before that one's first
     model_ended: bool = added_later(False)  # the process went on to the next, with no further rescue between
     usual_after: int = added_later(0)  # the most steps after it at which the loss was usual
-    rows_reset: int = added_later(
-        0
-    )  # of the weights, which an earlier step had spoilt and which alone went further back
+    rows_reset: int = added_later(0)  # of the weights; an earlier step had spoilt them, and they went further back
     rows_to_step: int = added_later(0)
     loop_runs_out: bool = added_later(False)  # the script's loops have no early way out
 

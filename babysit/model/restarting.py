@@ -35,15 +35,9 @@ def how_to_restart(run: "Run") -> str:
     return f"`{command}` {'resumes it' if can_resume(run) or run.trials else 'starts it again'}"
 
 
-def _may_count_as_finished(run: "Run") -> bool:
-    """`restart` refuses a run that has."""
-    spoilt = run.hook.weights_finite is False or (run.last_save and run.last_save.contents.health == "nonfinite")
-    return run.exited_cleanly and not spoilt
-
-
 def how_to_lower_rate(run: "Run") -> str:
     """A clause for the end of a sentence."""
-    if _may_count_as_finished(run):
+    if run.exited_cleanly and not run.has_bad_weights:  # it may count as finished, which `restart` refuses
         return "run it again with a lower rate"
     command = restart_command(run)
     in_checkpoint = can_resume(run) and any(entry.contents.lrs for entry in run.checkpoints or ())

@@ -201,6 +201,12 @@ class Run:
         return inferred and not self.trends.sweep and any(rank.models > 1 for rank in self.hook.ranks)
 
     @property
+    def has_bad_weights(self) -> bool:
+        """The hook saw NaN or inf in them, or the last save holds some."""
+        saved_bad = self.last_save is not None and self.last_save.contents.health == "nonfinite"
+        return self.hook.weights_finite is False or saved_bad
+
+    @property
     def how_to_restart(self) -> str:
         return restarting.how_to_restart(self)
 

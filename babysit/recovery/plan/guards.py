@@ -133,8 +133,7 @@ def require_automatic_stop(case: Case) -> None:
 def _ended_diverged(run: Run) -> bool:
     if run.hook.weights_finite:
         return run.exited_cleanly and bool(run.hook.rescues) and not run.hook.rescues[-1].held
-    spoilt = run.hook.weights_finite is False or (run.last_save and run.last_save.contents.health == "nonfinite")
-    return bool(spoilt or (run.loss and run.loss.nonfinite_streak))
+    return run.has_bad_weights or bool(run.loss and run.loss.nonfinite_streak)
 
 
 def require_automatic_restart(case: Case, changes: Changes) -> None:
